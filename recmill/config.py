@@ -1,0 +1,312 @@
+"""`recmill.yaml`. The docstrings here are the source of `docs/config.md`."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from recmill.errors import InputError
+from recmill.options import Options
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder = info.context["folder"] if info.context else Path.cwd()
+    return Path(os.path.normpath(folder / path.expanduser()))
+
+
+def _refuse_repeats(names: list[str], fix: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{name!r} is listed twice; {fix}")
+
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=100)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Numeric(Options):
+    """A numeric column: its name alone, or a mapping with these keys."""
+
+    column: Text
+    """The column's name."""
+    transform: Literal["log", "sqrt", "none"] = "log"
+    """`log` is log(1 + x) and `sqrt` the square root; both keep the sign."""
+    normalise: bool = True
+    """Scale to mean 0 and deviation 1, after the transform."""
+    buckets: NonNegativeInt = 10
+    """Also use it as a category of this many quantile buckets; 0 for none."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"column": given} if isinstance(given, str | int) else given
+
+
+class Source(Options):
+    """Files to read."""
+
+    path: ConfigPath
+    """A file, folder or glob."""
+    format: Literal["csv", "jsonl", "parquet"] | None = None
+    """By default, from the file's ending; anything unknown is delimited text."""
+    separator: Text | None = None
+    """For delimited text. By default the one of comma, tab, `;`, pipe and `::` in the header."""
+    columns: list[Text] | None = None
+    """The column names, for delimited text that has no header."""
+    encoding: Text = "utf-8"
+    """For delimited text."""
+
+
+class Events(Source):
+    """The log."""
+
+    user: Text
+    """The column of user ids."""
+    item: Text
+    """The column of item ids."""
+    time: Text
+    """The column of times."""
+    time_format: Text | None = None
+    """A Spark pattern such as `dd/MM/yyyy HH:mm`. ISO 8601 and epoch times need none."""
+    label: Text | None = None
+    """A 0/1 column, or a condition such as `rating >= 4`. Without it, all rows are positives."""
+    where: Text | None = None
+    """A condition that rows must meet."""
+    context: list[Text] = []
+    """Categorical columns that were known when the item was shown."""
+    numeric: list[Numeric] = []
+    """Numeric columns that were known when the item was shown."""
+    max_rejected: float = Field(0.05, ge=0, le=1)
+    """The share of a file's rows that may be rejected before the run stops."""
+
+    @model_validator(mode="after")
+    def _distinct_context(self) -> Self:
+        names = self.context + [number.column for number in self.numeric]
+        _refuse_repeats(names, "keep one")
+        for name in names:
+            if name in (self.user, self.item, self.time, "user", "item", "time"):
+                raise ValueError(f"{name!r} stands for an id or the time, so it cannot be context")
+        return self
+
+
+class Table(Source):
+    """The item table or the user table."""
+
+    id: Text
+    """The column of ids."""
+    categorical: list[Text] = []
+    """Columns with one category each."""
+    multi: dict[Text, Text] = {}
+    """Columns with several categories each, and the separator between them."""
+    numeric: list[Numeric] = []
+    """Numeric columns."""
+    vectors: list[Text] = []
+    """Columns of ready-made vectors: arrays, or text such as `[0.1, 0.2]`."""
+    valid_from: Text | None = None
+    """A column with the time from which a row holds. An id may then have several rows."""
+
+    @property
+    def attributes(self) -> list[str]:
+        return [*self.categorical, *self.multi, *(n.column for n in self.numeric), *self.vectors]
+
+    @model_validator(mode="after")
+    def _distinct_attributes(self) -> Self:
+        _refuse_repeats(self.attributes, "give each column one kind")
+        return self
+
+
+class Choice(Options):
+    """A model: its name alone, or a mapping with these keys and the model's own options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: Text
+    """Which model."""
+    name: Name
+    """What to call it in outputs. By default the model's name; needed to list a model twice."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        given = {"model": given} if isinstance(given, str) else given
+        return {"name": given.get("model"), **given} if isinstance(given, dict) else given
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Features(Options):
+    """The daily state."""
+
+    windows: list[PositiveInt] = Field([1, 7, 28], min_length=1)
+    """Days over which events are counted. The longest also bounds histories and last-seen times."""
+    history: PositiveInt = 50
+    """How many of a user's latest positive items are kept."""
+    smoothing: PositiveFloat = 10
+    """How many events' worth of weight the prior has in a rate."""
+    min_count: PositiveInt = 10
+    """A value seen in fewer training rows shares the place of unseen values."""
+
+    @field_validator("windows")
+    @classmethod
+    def _ascending(cls, windows: list[int]) -> list[int]:
+        return sorted(set(windows))
+
+
+class Graph(Options):
+    """The visits and the item graph that embeddings learn from."""
+
+    days: PositiveInt = 28
+    """The window, which ends with the week's Sunday."""
+    visit_gap_minutes: PositiveFloat | None = 60
+    """A longer pause starts a new visit. With `null`, a user's history is one visit."""
+    holdout: float = Field(0.05, ge=0, lt=1)
+    """The share of visits kept out of training, to evaluate on."""
+
+
+class Training(Options):
+    """What rankers learn from."""
+
+    days: PositiveInt = 14
+    """The window, which ends before the test period."""
+    negatives: PositiveInt = 4
+    """In a log of positives only: the negatives drawn for each positive."""
+    keep_negatives: float = Field(1, gt=0, le=1)
+    """The share of negatives that training keeps. Scores are corrected for it."""
+    max_rows: PositiveInt = 3_000_000
+    """A window with more rows than this is sampled. A row takes about 2 KB of memory."""
+    min_positives: PositiveInt = 100
+    """With fewer positives or negatives in the window, training is skipped."""
+
+
+class Gate(Options):
+    """When a ranker may become the champion."""
+
+    min_users: PositiveInt = 200
+    """The test period reaches back, up to a week, until it is expected to hold this many users."""
+    min_positives: PositiveInt = 300
+    """Likewise for positives."""
+    calibration: PositiveFloat = 0.15
+    """Mean prediction over the positive rate should be within this of 1."""
+    margin: float = Field(0.005, ge=0)
+    """How much worse than the champion's, relatively, log loss may be at the interval's bad end."""
+    confidence: float = Field(0.95, gt=0, lt=1)
+    """The level of the intervals."""
+    resamples: int = Field(400, ge=50)
+    """Bootstrap samples of users."""
+
+
+class Spark(Options):
+    """Where Spark runs."""
+
+    master: Text = "local[*]"
+    """The master's URL."""
+    conf: dict[str, str | int | float | bool] = {}
+    """Any Spark settings, such as `spark.driver.memory` (4g by default)."""
+
+
+class Mlflow(Options):
+    """Where models and metrics go."""
+
+    uri: Text | None = None
+    """The tracking and registry URI. By default `sqlite:///<home>/mlflow.db`."""
+
+
+class Config(Options):
+    """The top level."""
+
+    name: Name
+    """Names the DAGs, the MLflow experiment and the registered models."""
+    timezone: str = "UTC"
+    """The zone of days, and of times that have no offset."""
+    home: ConfigPath = Field(Path(".recmill"), validate_default=True)
+    """The folder for all that recmill writes."""
+    seed: NonNegativeInt = 0
+    """Seeds sampling and training."""
+    threads: PositiveInt | None = None
+    """Threads for training; by default all cores. With 1, results repeat exactly."""
+    events: Events
+    """The log."""
+    items: Table | None = None
+    """The item table."""
+    users: Table | None = None
+    """The user table."""
+    embeddings: list[Choice] = Field(
+        ["item2vec", "node2vec", "eges"],  # type: ignore[list-item]
+        validate_default=True,
+    )
+    """The weekly embeddings; `[]` turns them off."""
+    rankers: list[Choice] = Field(
+        ["gbdt_lr", "wide_deep"],  # type: ignore[list-item]
+        validate_default=True,
+        min_length=1,
+    )
+    """The daily rankers. The earlier one wins a tie."""
+    features: Features = Features()
+    graph: Graph = Graph()
+    training: Training = Training()
+    gate: Gate = Gate()
+    spark: Spark = Spark()
+    mlflow: Mlflow = Mlflow()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{zone!r} is not a zone name such as Europe/Paris or UTC") from None
+        return zone
+
+    @field_validator("embeddings", "rankers")
+    @classmethod
+    def _distinct_names(cls, choices: list[Choice]) -> list[Choice]:
+        names = [choice.name for choice in choices]
+        _refuse_repeats(names, "give one of them its own `name`")
+        for reserved in {"ranker", "popularity", "champion"}.intersection(names):
+            raise ValueError(f"the name {reserved!r} is reserved; choose another")
+        return choices
+
+    @property
+    def workers(self) -> int:
+        if self.threads:
+            return self.threads
+        # Affinity, where the system has it, honours a container's share of the cores.
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+    @property
+    def mlflow_uri(self) -> str:
+        return self.mlflow.uri or f"sqlite:///{self.home / 'mlflow.db'}"
+
+    def tables(self) -> dict[str, Table]:
+        """The side tables that are set, under `item` and `user`."""
+        both = {"item": self.items, "user": self.users}
+        return {side: table for side, table in both.items() if table}
+
+
+def load(path: str | Path) -> Config:
+    path = Path(path).absolute()
+    try:
+        given = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Name the config with --config.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    return Config.parse(given or {}, str(path), {"folder": path.parent})

@@ -1,0 +1,129 @@
+"""A project's runs, versions and aliases in MLflow."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from importlib.metadata import version as installed
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import mlflow
+from mlflow.entities import Metric, Param
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+
+from recmill.config import Config
+from recmill.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class Package:
+    """A model that stands alone: a models-from-code script and the folders that it reads."""
+
+    script: Path
+    artifacts: Mapping[str, Path]
+    signature: ModelSignature
+    requirements: list[str]
+    """Packages, which are pinned to the installed versions."""
+
+    def save(self, folder: Path) -> None:
+        mlflow.pyfunc.save_model(
+            str(folder),
+            python_model=str(self.script),
+            artifacts={name: str(path) for name, path in self.artifacts.items()},
+            signature=self.signature,
+            pip_requirements=[f"{name}=={installed(name)}" for name in self.requirements],
+        )
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is logged beside a version. The fingerprint identifies it: one version for each."""
+
+    fingerprint: str
+    model: str
+    day: date
+    tags: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+
+def day_of(version: ModelVersion) -> date:
+    return date.fromisoformat(version.tags["day"])
+
+
+class Registry:
+    """The registered model `<project>-<kind>`. Hold `lock` while deciding and writing."""
+
+    def __init__(self, config: Config, kind: str) -> None:
+        warehouse = Warehouse(config.home)
+        self.name = f"{config.name}-{kind}"
+        self.lock = warehouse.lock(f"registry-{kind}")
+        # MLflow resolves `models:/` URIs through these settings, not through a client.
+        mlflow.set_tracking_uri(config.mlflow_uri)
+        mlflow.set_registry_uri(config.mlflow_uri)
+        with warehouse.lock("mlflow-setup"):  # Parallel first use races on the migrations.
+            self.client = mlflow.MlflowClient()
+            experiment = self.client.get_experiment_by_name(config.name)
+            # A server chooses where artifacts go; a database would use the working directory.
+            served = config.mlflow_uri.startswith(("http", "databricks"))
+            self.experiment = (
+                experiment.experiment_id
+                if experiment
+                else self.client.create_experiment(
+                    config.name, None if served else warehouse.artifacts.as_uri()
+                )
+            )
+            if not self.client.search_registered_models(f"name = '{self.name}'"):
+                self.client.create_registered_model(self.name)
+
+    def uri(self, version: ModelVersion) -> str:
+        return f"models:/{self.name}/{version.version}"
+
+    def aliased(self, alias: str) -> ModelVersion | None:
+        """None only when the registry answers that the alias is not set. An outage raises."""
+        number = self.client.get_registered_model(self.name).aliases.get(alias)
+        return self.client.get_model_version(self.name, str(number)) if number else None
+
+    def set_alias(self, alias: str, version: ModelVersion) -> None:
+        self.client.set_registered_model_alias(self.name, alias, version.version)
+
+    def find(self, fingerprint: str) -> ModelVersion | None:
+        query = f"name = '{self.name}' and tags.fingerprint = '{fingerprint}'"
+        return next(iter(self.client.search_model_versions(query)), None)
+
+    def tag(self, version: ModelVersion, **tags: str) -> None:
+        for key, value in tags.items():
+            self.client.set_model_version_tag(self.name, version.version, key, value)
+            self.client.set_tag(str(version.run_id), key, value)
+
+    def add(self, record: Record, package: Package) -> ModelVersion:
+        """The version with the record's fingerprint, registered first if there is none."""
+        if existing := self.find(record.fingerprint):
+            return existing
+        named = {"model": record.model, "day": record.day, "fingerprint": record.fingerprint}
+        tags = {key: str(value) for key, value in {**record.tags, **named}.items()}
+        run = self.client.create_run(
+            self.experiment, tags=tags, run_name=f"{record.day} {record.model}"
+        ).info
+        try:
+            now = int(time.time() * 1000)
+            self.client.log_batch(
+                run.run_id,
+                [Metric(k, v, now, 0) for k, v in record.metrics.items() if math.isfinite(v)],
+                [Param(key, str(value)) for key, value in record.params.items()],
+            )
+            with TemporaryDirectory() as scratch:
+                package.save(Path(scratch) / "model")
+                self.client.log_artifacts(run.run_id, scratch)
+        except (MlflowException, OSError):
+            self.client.set_terminated(run.run_id, "FAILED")
+            raise
+        self.client.set_terminated(run.run_id)
+        # The version comes last and carries its tags, so a version that exists is whole.
+        source = f"{run.artifact_uri}/model"
+        return self.client.create_model_version(self.name, source, run.run_id, tags)

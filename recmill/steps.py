@@ -1,0 +1,45 @@
+"""The order of the steps. The DAGs, `recmill run` and `recmill job` all read it here."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from recmill.config import Config
+
+
+@dataclass(frozen=True)
+class Step:
+    """One `recmill job NAME`, carried out by `run(project, day)` in `jobs/<name>.py`.
+
+    A step with `each` has one task for each entry of that config list, and its `run` takes
+    the entry as a third argument.
+    """
+
+    name: str
+    doc: str
+    each: Literal["embeddings", "rankers"] | None = None
+
+    def tasks(self, config: "Config") -> list[str | None]:
+        """The `--only` value of each task."""
+        return [choice.name for choice in getattr(config, self.each)] if self.each else [None]
+
+
+INGEST = Step("ingest", "Read new and changed files into clean events by day.")
+
+WEEKLY = (
+    INGEST,
+    Step("graph", "Cut the window into visits and build the item graph."),
+    Step("embed", "Train one embedding snapshot.", each="embeddings"),
+    Step("evaluate_embeddings", "Test each snapshot on held-out links."),
+    Step("register_embeddings", "Register each snapshot in MLflow."),
+)
+
+DAILY = (
+    INGEST,
+    Step("features", "Build the daily state, and join each day's rows to the state before it."),
+    Step("train", "Train and calibrate one ranker.", each="rankers"),
+    Step("evaluate", "Score the test days and publish the predictions table."),
+    Step("register", "Register each ranker in MLflow and apply the gate."),
+)
+
+STEPS = {step.name: step for step in WEEKLY + DAILY}
