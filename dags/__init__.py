@@ -1,0 +1,1 @@
+"""The Airflow DAGs of each project in `RECMILL_CONFIG`."""

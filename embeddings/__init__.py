@@ -1,0 +1,1 @@
+"""Item embeddings: walks, Item2vec, DeepWalk, Node2vec and EGES."""

@@ -1,0 +1,1 @@
+"""Spark: raw files to clean events, daily state, behaviour sequences and the item graph."""

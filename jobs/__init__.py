@@ -1,0 +1,1 @@
+"""One module for each step, and the command line."""

@@ -1,0 +1,1 @@
+"""Rankers, and the runtime, trainer and exporter that they share."""

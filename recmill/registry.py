@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -31,6 +32,8 @@ class Package:
     """Packages, which are pinned to the installed versions."""
 
     def save(self, folder: Path) -> None:
+        # An example would copy real users' ids into the model, and the signature is given anyway.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         mlflow.pyfunc.save_model(
             str(folder),
             python_model=str(self.script),

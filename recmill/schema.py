@@ -72,5 +72,9 @@ class Schema:
             ],
         )
 
+    @property
+    def context(self) -> list[str]:
+        return [name for name in self.categorical + self.numeric if name.startswith("context:")]
+
     def json(self) -> dict[str, Any]:
         return asdict(self)

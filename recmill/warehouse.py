@@ -80,6 +80,9 @@ class Warehouse:
     def predictions(self, day: date) -> Path:
         return self.home / "out" / "predictions" / f"day={day}" / "part-0.parquet"
 
+    def rejected(self, file: Path) -> Path:
+        return self.home / "out" / "rejected" / f"{file.name}-{fingerprint(file)[:8]}.parquet"
+
     def lock(self, name: str) -> FileLock:
         """A lock across processes, which the system releases if its holder dies."""
         return FileLock(self.home / "locks" / f"{name}.lock")

@@ -1,0 +1,53 @@
+"""DeepWalk (Perozzi et al., 2014) and Node2vec (Grover and Leskovec, 2016)."""
+
+from collections.abc import Iterator
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from embeddings.corpus import Corpus, Sequences
+from embeddings.methods import Method
+from embeddings.snapshot import Snapshot
+from embeddings.walks import walks
+from embeddings.word2vec import Word2vec
+
+
+class Walking(Method):
+    """A method that learns from walks on the item graph."""
+
+    walks: PositiveInt = 10
+    """Walks from each item."""
+    length: int = Field(20, ge=2, le=10_000)
+    """Items in a walk that meets no dead end."""
+    window: PositiveInt = 5
+    """How many steps apart two items can be and still make a pair."""
+
+    def bias(self) -> tuple[float, float]:
+        return 1, 1
+
+    def walk(self, corpus: Corpus, seed: int, threads: int) -> Iterator[Sequences]:
+        return walks(corpus.graph, self.walks, self.length, *self.bias(), seed, threads)
+
+
+class BiasedWalking(Walking):
+    p: PositiveFloat = 1
+    """A step back weighs 1/p."""
+    q: PositiveFloat = 1
+    """A step away from the last item's neighbours weighs 1/q."""
+
+    def bias(self) -> tuple[float, float]:
+        return self.p, self.q
+
+
+class DeepWalk(Walking, Word2vec):
+    """Skip-gram over walks that follow the edge weights."""
+
+    def fit(self, corpus: Corpus, seed: int, threads: int) -> Snapshot:
+        batches = self.walk(corpus, seed, threads)
+        return self.train(corpus.items, batches, self.window, True, seed, threads)
+
+
+class Node2vec(BiasedWalking, DeepWalk):
+    """DeepWalk with walks that lean back or outward."""
+
+    q: PositiveFloat = 0.5
+    """A step away from the last item's neighbours weighs 1/q."""

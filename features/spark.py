@@ -1,0 +1,119 @@
+"""The Spark session, and reading and writing tables by day."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable
+from datetime import date
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from recmill.config import Config
+from recmill.errors import InputError
+from recmill.warehouse import Output, fingerprint
+
+
+def session(config: Config) -> SparkSession:
+    """This process's session. The first call starts it."""
+    # The environment's own Java, if `make install` had to fetch one.
+    if (own := Path(sys.prefix) / "java" / "lib" / "jvm").is_dir():
+        os.environ["JAVA_HOME"] = str(own)
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise InputError("Spark needs Java 17 or newer: put `java` on PATH, or set JAVA_HOME.")
+    log_config = Path(__file__).with_name("log4j2.properties").as_uri()
+    settings: dict[str, str | int | float | bool] = {
+        "spark.app.name": f"recmill {config.name}",
+        "spark.master": config.spark.master,
+        "spark.driver.memory": "4g",
+        "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -Dlog4j2.configurationFile={log_config}",
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+        "spark.sql.legacy.javaCharsets": True,
+        "spark.sql.legacy.parquet.nanosAsLong": True,
+        "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+        "spark.sql.sources.partitionColumnTypeInference.enabled": False,
+        "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": 2,
+    }
+    if config.spark.master.startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        settings |= {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.sql.shuffle.partitions": 4 * (os.cpu_count() or 1),
+            "spark.sql.sources.parallelPartitionDiscovery.threshold": 100_000,
+        }
+    # Results depend on these, so they are not the user's to set.
+    fixed = {
+        "spark.sql.session.timeZone": config.timezone,
+        "spark.sql.ansi.enabled": False,
+        "spark.sql.caseSensitive": True,
+    }
+    return SparkSession.builder.config(map={**settings, **config.spark.conf, **fixed}).getOrCreate()
+
+
+def col(name: str) -> Column:
+    """The column with exactly this name, dots and all."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def literal_paths(paths: Iterable[Path]) -> list[str]:
+    """Spark reads every path as a glob."""
+    return [re.sub(r"([\\*?\[\]{}])", r"\\\1", str(path)) for path in paths]
+
+
+def read(spark: SparkSession, paths: Iterable[Path], schema: StructType | None = None) -> DataFrame:
+    reader = spark.read.schema(schema) if schema else spark.read
+    return reader.parquet(*literal_paths(paths))
+
+
+def read_days(spark: SparkSession, outputs: Iterable[Output]) -> DataFrame:
+    """The rows of outputs that `write_days` made, with their `day`."""
+    rows = read(spark, [output.path for output in outputs])
+    day = F.regexp_extract("_metadata.file_path", r"/day=([-\d]+)/[^/]+$", 1)
+    return rows.withColumn("day", day.cast("date"))
+
+
+def row_hash(columns: Iterable[str]) -> Column:
+    """Summed over rows, it is a digest that their order does not change."""
+    # JSON keeps nulls in their place: Spark's hashes skip them.
+    return F.xxhash64(F.to_json(F.struct(*map(col, columns)))).cast("decimal(38,0)")
+
+
+def write_days(
+    rows: DataFrame, days: list[date], folder: Path, **totals: Column
+) -> dict[date, Output]:
+    """Write a folder per day. Each output has its content's digest, its `rows` and the `totals`."""
+    rows.write.partitionBy("day").parquet(str(folder), mode="append")
+    stats = (
+        read(rows.sparkSession, [folder], rows.schema)
+        .groupBy("day")
+        .agg(
+            F.sum(row_hash(c for c in rows.columns if c != "day")).alias("digest"),
+            F.count("*").alias("rows"),
+            *(total.alias(name) for name, total in totals.items()),
+        )
+    )
+    metas = {row["day"]: row.asDict() for row in stats.collect()}
+    return {
+        day: Output(folder / f"day={day}", fingerprint(metas[day].pop("digest")), metas[day])
+        for day in days
+    }
+
+
+def into_windows(rows: DataFrame, ends: list[date], length: int) -> DataFrame:
+    """Repeat each row for each window that holds it: `day` becomes the window's last day.
+
+    `age` is the number of days from the row's own day to that one.
+    """
+    end = F.explode(F.array(*map(F.lit, ends)))
+    return (
+        rows.withColumn("end", end)
+        .withColumn("age", F.datediff("end", "day"))
+        .where(F.col("age").between(0, length - 1))
+        .drop("day")
+        .withColumnRenamed("end", "day")
+    )

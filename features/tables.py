@@ -1,0 +1,91 @@
+"""The item table and the user table, with the days on which each row holds."""
+
+from datetime import date
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+
+from features import values
+from features.intake import Reading, category, id_problems, number_problems, text_of
+from features.spark import col, read, row_hash
+from recmill.config import Table
+from recmill.errors import InputError
+from recmill.schema import MAX_VALUES, field, magnitude
+from recmill.warehouse import Output
+
+PART = "all"
+
+
+def _several(column: str, separator: str) -> Column:
+    text = text_of(column)
+    split = F.split(text, "".join(f"\\x{{{ord(c):x}}}" for c in separator))
+    parts = F.transform(F.coalesce(F.from_json(text, "array<string>"), split), lambda p: F.trim(p))
+    return F.slice(F.array_distinct(F.filter(parts, lambda part: part != "")), 1, MAX_VALUES)
+
+
+def _size(number: Column) -> Column:
+    """Steps of a factor of two. The edges are fixed, so they hold nothing learned from data."""
+    step = F.floor(F.log2(F.abs(number))).cast("string")
+    return F.when(number == 0, "0").otherwise(
+        F.concat(F.when(number < 0, "-").otherwise("+"), step)
+    )
+
+
+class TableReader:
+    def __init__(self, source: Table, side: str) -> None:
+        self.source, self.side = source, side
+        self.needed = [source.id, *source.attributes, *filter(None, [source.valid_from])]
+
+    def read(self, text: DataFrame) -> Reading:
+        source, side = self.source, self.side
+        problems = id_problems(source.id) | number_problems(source.numeric)
+        columns = {"id": text_of(source.id), "from": F.lit(None).cast("long")}
+        if source.valid_from:
+            columns["from"] = values.micros(text_of(source.valid_from))
+            unread = ~values.blank(text_of(source.valid_from)) & columns["from"].isNull()
+            problems[f"{source.valid_from} is not an ISO or epoch time"] = unread
+        columns |= {field(side, name): category(name) for name in source.categorical}
+        columns |= {field(side, name): _several(name, sep) for name, sep in source.multi.items()}
+        for numeric in source.numeric:
+            name, number = field(side, numeric.column), values.number(text_of(numeric.column))
+            columns |= {name: number.cast("float"), magnitude(name): _size(number)}
+        for name in source.vectors:
+            columns[field(side, name)] = vector = values.vector(text_of(name))
+            problems[f"{name} is not a vector"] = ~values.absent(text_of(name)) & vector.isNull()
+        return Reading(text, columns, F.lit(PART), problems)
+
+
+def clean(spark: SparkSession, source: Table, side: str, parts: list[Path], folder: Path) -> Output:
+    """Each row holds for the days from `first_day` to before `end_day`; `hash` digests it."""
+    rows = read(spark, parts).drop("reason", "row").distinct()
+    if twice := rows.groupBy("id", "from").count().where("count > 1").orderBy("id").first():
+        raise InputError(
+            f"{source.path} lists the {side} {twice['id']!r} {twice['count']} times, with different"
+            " values. Keep one row, or tell them apart with a `valid_from` column."
+        )
+    for name in source.vectors:
+        vector = col(field(side, name))
+        sizes = rows.where(vector.isNotNull()).groupBy(F.size(vector)).agg(F.min("id")).take(2)
+        if len(sizes) > 1:
+            found = " but ".join(f"{size} for {id_!r}" for size, id_ in sizes)
+            raise InputError(f"{source.path}: vectors in {name!r} differ in length: {found}.")
+    # A change in the course of a day is the future for that day's earlier rows.
+    first_day = F.coalesce(values.day_of(F.col("from") - 1) + 1, F.lit(date(1900, 1, 1)))
+    following = F.lead("first_day").over(Window.partitionBy("id").orderBy("from"))
+    (
+        rows.withColumn("hash", row_hash(c for c in rows.columns if c != "from").cast("long"))
+        .withColumn("first_day", first_day)
+        .withColumn("end_day", F.coalesce(following, F.lit(date(9999, 1, 1))))
+        .drop("from")
+        .write.parquet(str(folder), mode="append")
+    )
+    return Output(folder)
+
+
+def join(events: DataFrame, table: Output, side: str) -> DataFrame:
+    """`events` with the attributes that held on each one's day."""
+    rows = read(events.sparkSession, [table.path])
+    holds = (rows["first_day"] <= events["day"]) & (events["day"] < rows["end_day"])
+    joined = events.join(rows, (events[side] == rows["id"]) & holds, "left")
+    return joined.drop("id", "hash", "first_day", "end_day")

@@ -1,0 +1,126 @@
+"""The `recmill` command. Heavy imports wait until a command needs them."""
+
+import logging
+import os
+import sys
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recmill.days import span
+from recmill.errors import InputError
+from recmill.steps import STEPS
+
+if TYPE_CHECKING:
+    from jobs.project import Project
+
+app = typer.Typer(
+    help="The offline pipeline behind a recommender.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _day(text: str) -> date:
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a day such as 2024-01-31") from None
+    if not 1901 < day.year < 2300:
+        raise typer.BadParameter(f"the year {day.year} is out of range")
+    return day
+
+
+def _day_option(name: str, text: str) -> typer.models.OptionInfo:
+    return typer.Option(name, parser=_day, metavar="YYYY-MM-DD", help=text)  # type: ignore[no-any-return]
+
+
+ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The project's config.")]
+CONFIG = Path("recmill.yaml")
+
+
+def _project(config: Path) -> "Project":
+    from jobs.project import Project
+    from recmill.config import load
+
+    return Project(load(config))
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the shop goes.")] = Path(
+        "recmill-demo"
+    ),
+    events: Annotated[int, typer.Option(min=1000, help="The size of the simulated log.")] = 100_000,
+) -> None:
+    """Simulate a shop, then run the real DAGs on it."""
+    from jobs.demo import run_demo
+
+    run_demo(folder, events)
+
+
+@app.command()
+def run(
+    day: Annotated[date | None, _day_option("--day", "One day.")] = None,
+    first: Annotated[date | None, _day_option("--from", "The first day of a range.")] = None,
+    last: Annotated[date | None, _day_option("--to", "Its last day.")] = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Run all weekly and daily steps for some days, with no scheduler."""
+    from jobs.runner import run_days
+
+    if day and not (first or last):
+        first = last = day
+    elif day or not (first and last):
+        raise InputError("Give either --day, or both --from and --to.")
+    if first > last:
+        raise InputError(f"--from {first} is after --to {last}.")
+    run_days(_project(config), span(first, last))
+
+
+@app.command()
+def job(
+    step: Annotated[str, typer.Argument(help=f"One of {', '.join(STEPS)}.")],
+    day: Annotated[date, _day_option("--day", "A weekly step takes the last Sunday up to it.")],
+    only: Annotated[str | None, typer.Option(help="One ranker or embedding, not all.")] = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Run one step, as an Airflow task does. It first builds whatever it lacks."""
+    from jobs.runner import run_step
+    from recmill.options import suggest
+
+    if step not in STEPS:
+        raise InputError(f"There is no step {step!r}; {suggest(step, list(STEPS))}")
+    run_step(_project(config), STEPS[step], day, only)
+
+
+@app.command()
+def state(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    day: Annotated[date, _day_option("--day", "The state is as of this day's end.")],
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Write a day's state to a folder, for a registered ranker's `with_state`."""
+    from jobs.state import write
+
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in use; name a new or empty folder.")
+    write(_project(config), day, folder)
+
+
+def main() -> None:
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    log = logging.getLogger("recmill")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="recmill")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,116 @@
+"""`recmill demo`: the real DAGs on a simulated shop."""
+
+import shlex
+import sys
+from datetime import date
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+from rich.console import Console
+from rich.table import Table
+
+from jobs.local_airflow import LocalAirflow
+from jobs.project import log
+from recmill import metrics
+from recmill.config import Config, load
+from recmill.days import last_sunday, shift
+from recmill.errors import InputError
+from recmill.registry import Registry
+from recmill.simulator import Shop, simulate
+
+MARK = ".simulated"
+SHOWN = {"auc": "AUC", "gauc": "gAUC", "log_loss": "Log loss", "calibration": "Calibration"}
+
+
+def _shop_in(folder: Path, events: int) -> tuple[Shop, Path]:
+    """A second demo in the same folder keeps its files, and any edits to them."""
+    mark = folder / MARK
+    if folder.exists() and not mark.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds other files. Name a new folder: recmill demo DIR")
+    if mark.exists() and mark.read_text() != str(events):
+        raise InputError(f"{folder} holds a shop of {mark.read_text()} events. Name a new folder.")
+    shop = simulate(events, days=16)
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.write_text(str(events))
+    if not (folder / "recmill.yaml").exists():
+        shop.write(folder)
+    return shop, folder / "recmill.yaml"
+
+
+def _metrics_table(registry: Registry, shop: Shop, day: date) -> Table:
+    table = Table("Model", "Version", *SHOWN.values(), "Gate", title=f"Tested on {day} (simulated)")
+
+    def add(
+        name: str, version: str, values: dict[str, float], gate: str = "", prefix: str = ""
+    ) -> None:
+        table.add_row(
+            name, version, *(f"{values.get(prefix + key, metrics.NAN):.4f}" for key in SHOWN), gate
+        )
+
+    query = f"name = '{registry.name}' and tags.day = '{day}'"
+    logged: dict[str, float] = {}
+    for version in registry.client.search_model_versions(query, order_by=["version_number"]):
+        values = registry.client.get_run(str(version.run_id)).data.metrics
+        add(version.tags["model"], str(version.version), values, version.tags["gate"])
+        logged |= values
+    if "champion_auc" in logged:
+        add("earlier champion", "", logged, prefix="champion_")
+    add("item popularity", "", logged, prefix="popularity_")
+    rows = shop.events[shop.events["time"].dt.date == day]
+    add(
+        "true probabilities",
+        "",
+        metrics.summary(rows["clicked"], rows["probability"], rows["user_id"]),
+    )
+    return table
+
+
+def _report(config: Config, config_file: Path, shop: Shop, day: date) -> None:
+    console, registry = (
+        Console(highlight=False, markup=False, soft_wrap=True),
+        Registry(config, "ranker"),
+    )
+    console.print()
+    console.print(_metrics_table(registry, shop, day))
+    uri = f"models:/{registry.name}@champion"
+    if champion := registry.aliased("champion"):
+        console.print(
+            f"\nThe champion is {champion.tags['model']}, version {champion.version}: {uri}",
+            style="bold",
+        )
+        rows = pd.DataFrame({"user": "u1", "item": shop.items["item_id"]})
+        rows["probability"] = mlflow.pyfunc.load_model(uri).predict(rows).round(3)
+        best = rows.nlargest(3, "probability")
+        listed = ", ".join(f"{row.item} ({row.probability})" for row in best.itertuples())
+        console.print(f"Loaded from MLflow, its best items for user u1 are {listed}.")
+    else:
+        console.print(
+            "\nNo ranker passed the gate. A larger shop (--events) gives it more to go on."
+        )
+    tools = Path(sys.executable).parent
+    tools = tools.relative_to(Path.cwd()) if tools.is_relative_to(Path.cwd()) else tools
+    console.print("\nWhat to try next", style="bold")
+    for why, command in {
+        "Run one more day": [tools / "recmill", "run", "-c", config_file, "--day", shift(day, 1)],
+        "Browse runs and versions": [
+            tools / "mlflow",
+            "ui",
+            "--backend-store-uri",
+            config.mlflow_uri,
+        ],
+    }.items():
+        console.print(f"  {why}:\n    {shlex.join(map(str, command))}")
+    console.print(f"  Use your own logs: copy {config_file} and change its paths and columns.")
+
+
+def run_demo(folder: Path, events: int) -> None:
+    log.info("Simulating a shop in %s. None of its data is real.", folder)
+    shop, config_file = _shop_in(folder, events)
+    airflow, day = LocalAirflow(config_file), shift(shop.last_day, -1)
+    log.info("Setting up Airflow; its full output goes to %s", airflow.log_file)
+    airflow.prepare()
+    for period, when in (("weekly", last_sunday(day)), ("daily", shift(day, -1)), ("daily", day)):
+        log.info("Running the DAG %s_%s for %s", airflow.config.name, period, when)
+        airflow.run(period, when)
+    _report(load(config_file), config_file, shop, day)

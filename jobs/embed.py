@@ -1,0 +1,66 @@
+"""Step `embed`: one method's snapshot of a week."""
+
+import time
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from embeddings.corpus import Corpus
+from embeddings.methods import METHODS, Method
+from embeddings.snapshot import Snapshot
+from jobs import ingest
+from jobs.graph import graph, require
+from jobs.project import Project, configured, log, once
+from recmill.config import Choice
+from recmill.days import shift
+from recmill.warehouse import Output, digest_of, fingerprint
+
+
+def check(choice: Choice) -> Method:
+    method: Method = configured(choice, METHODS, "embeddings")
+    return method
+
+
+def catalogue(project: Project, day: date) -> pa.Table:
+    """The items and their side fields, as the rows of `day` see them."""
+    if not project.config.items:
+        return pa.table({"id": pa.array([], pa.string())})
+    fields = [
+        keys[0] for keys in project.schema.tallies if len(keys) == 1 and keys[0].startswith("item:")
+    ]
+    return ingest.attributes(project, "item", day).select(["id", *fields])
+
+
+@once
+def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
+    """None if the week has no graph."""
+    config, method, source = project.config, check(choice), graph(project, sunday)
+    if not source:
+        return None
+    inputs = [source.digest, choice.model, method.model_dump(), config.seed]
+    if method.uses_sides:
+        # Only the items that are trained on: a growing catalogue must not retrain past weeks.
+        seen = pc.unique(pq.read_table(source.path / "steps", columns=["item"])["item"])
+        inputs.append(
+            catalogue(project, shift(sunday, 1)).filter(pc.field("id").isin(seen)).to_pydict()
+        )
+
+    def build(folder: Path) -> Output:
+        log.info("Training %s for the week to %s", choice.name, sunday)
+        started, sides = time.perf_counter(), catalogue(project, shift(sunday, 1))
+        corpus = Corpus.of(
+            *(pq.read_table(source.path / name) for name in ("steps", "edges")), sides
+        )
+        trained: Snapshot = method.fit(corpus, config.seed, config.workers)
+        trained.covering(sides).save(folder)
+        meta = {"options": method.model_dump(), "seconds": time.perf_counter() - started}
+        return Output(folder, digest_of(folder), meta)
+
+    return project.warehouse.ensure(f"snapshot-{choice.name}", sunday, fingerprint(inputs), build)
+
+
+def run(project: Project, day: date, choice: Choice) -> None:
+    snapshot(project, require(project, day), choice)

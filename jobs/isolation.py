@@ -1,0 +1,32 @@
+"""Keeping each ranker in a process of its own.
+
+torch and LightGBM each bring an OpenMP runtime, and on some systems the two crash together. An
+Airflow task trains one ranker, so only a command that trains several needs this.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from multiprocessing import get_context
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+_workers: ContextVar[dict[str, ProcessPoolExecutor] | None] = ContextVar("workers", default=None)
+
+
+@contextmanager
+def workers(names: list[str]) -> Iterator[None]:
+    """Within this, `isolated` calls under each name go to one lasting process."""
+    with ExitStack() as stack:
+        pools = {
+            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            for name in names
+        }
+        stack.callback(_workers.reset, _workers.set(pools))
+        yield
+
+
+def isolated(name: str, function: Callable[..., Result], *args: Any) -> Result:
+    pools = _workers.get()
+    return pools[name].submit(function, *args).result() if pools else function(*args)

@@ -1,0 +1,56 @@
+"""Running steps: one at a time for Airflow, or all of them for a range of days."""
+
+from datetime import date
+from importlib import import_module
+from types import ModuleType
+
+from jobs.isolation import workers
+from jobs.project import Project, log
+from recmill.config import Choice
+from recmill.days import last_sunday
+from recmill.errors import InputError, Skip
+from recmill.options import suggest
+from recmill.steps import DAILY, STEPS, WEEKLY, Step
+
+
+def _module(step: Step) -> ModuleType:
+    return import_module(f"jobs.{step.name}")
+
+
+def _choices(project: Project, step: Step, only: str | None = None) -> list[Choice]:
+    choices = {c.name: c for c in getattr(project.config, step.each)} if step.each else {}
+    if only and only not in choices:
+        hint = suggest(only, list(choices)) if choices else "it has one task"
+        raise InputError(f"--only: step {step.name} has no {only!r}; {hint}")
+    return [choices[only]] if only else list(choices.values())
+
+
+def run_step(project: Project, step: Step, day: date, only: str | None = None) -> bool:
+    """False if the step had nothing to do for this day."""
+    choices = _choices(project, step, only)
+    try:
+        for arguments in [(choice,) for choice in choices] if step.each else [()]:
+            _module(step).run(project, day, *arguments)
+    except Skip as reason:
+        log.info("Skipping %s for %s: %s", step.name, day, reason)
+        return False
+    return True
+
+
+def run_days(project: Project, days: list[date]) -> None:
+    config = project.config
+    with workers([choice.name for choice in config.rankers]):
+        for step in STEPS.values():  # A mistyped option should not wait for Spark.
+            for choice in _choices(project, step):
+                _module(step).check(choice)
+        done: set[tuple[Step, date]] = set()
+        for day in days:
+            for steps, when in (
+                (WEEKLY if config.embeddings else (), last_sunday(day)),
+                (DAILY, day),
+            ):
+                for step in steps:
+                    if (step, when) not in done:
+                        done.add((step, when))
+                        if not run_step(project, step, when):
+                            done.update((later, when) for later in steps[steps.index(step) :])

@@ -1,0 +1,123 @@
+"""The state as of a day's end: Spark's counts and histories, the tables, and the snapshots."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from embeddings.snapshot import Snapshot
+from features import state as spark_state
+from features.spark import read_days
+from jobs import embed, ingest
+from jobs.project import Project, log, once
+from models.runtime import STATE_FORMAT
+from recmill.days import last_sunday, shift, start_of, window
+from recmill.warehouse import Output, fingerprint
+
+
+def _tallies(project: Project, events: dict[date, Output]) -> dict[date, Output]:
+    schema = project.schema
+    wanted = {
+        day: fingerprint(output.digest, ingest.attributes_digest(project, day), schema.tallies)
+        for day, output in events.items()
+    }
+
+    def build(missing: list[date], folder: Path) -> dict[date, Output]:
+        log.info("Counting the events of %s", ingest.named(missing))
+        rows = read_days(project.spark, (events[day] for day in missing))
+        return spark_state.tallies(rows, ingest.tables(project), schema, missing, folder)
+
+    return project.warehouse.ensure_all("tallies", wanted, build)
+
+
+def counts(project: Project, days: list[date]) -> dict[date, Output]:
+    """For each day, a folder with `counts/day=D` and `history/day=D`; each is absent if empty."""
+    schema = project.schema
+
+    def reach(ends: list[date]) -> list[date]:
+        return sorted({day for end in ends for day in window(end, schema.windows[-1])})
+
+    events = ingest.events(project, reach(days))
+    tallies = _tallies(project, events)
+    wanted = {
+        end: fingerprint(
+            [
+                (day, events[day].digest, tallies[day].digest)
+                for day in reach([end])
+                if day in events
+            ],
+            schema.windows,
+            schema.history,
+        )
+        for end in days
+    }
+
+    def build(missing: list[date], folder: Path) -> dict[date, Output]:
+        if needed := [day for day in reach(missing) if day in events]:
+            log.info("Building the state of %s", ingest.named(missing))
+            daily, rows = (
+                read_days(project.spark, map(o.__getitem__, needed)) for o in (tallies, events)
+            )
+            spark_state.write_counts(daily, schema, missing, folder / "counts")
+            spark_state.write_history(rows, schema, missing, folder / "history")
+        return dict.fromkeys(missing, Output(folder))
+
+    return project.warehouse.ensure_all("state", wanted, build)
+
+
+def snapshots(project: Project, day: date) -> dict[str, Output | None]:
+    """The newest whose week had ended when `day` did."""
+    return {c.name: embed.snapshot(project, last_sunday(day), c) for c in project.config.embeddings}
+
+
+@once
+def _counts_of(project: Project, day: date) -> Output:
+    return counts(project, [day])[day]
+
+
+def digest(project: Project, day: date) -> str:
+    return fingerprint(
+        day,
+        project.schema.json(),
+        _counts_of(project, day).digest,
+        ingest.attributes_digest(project, shift(day, 1)),
+        [output and output.digest for output in snapshots(project, day).values()],
+    )
+
+
+def write(project: Project, day: date, folder: Path) -> None:
+    """Gather the state into the folder that `models.runtime.State` reads."""
+    schema, served = project.schema, shift(day, 1)
+    end = int(start_of(served, schema.timezone).timestamp()) * 1_000_000
+    about = {"format": STATE_FORMAT, "day": str(day), "end": end, "schema": schema.json()}
+    for part in ("counts", "history", "tables", "embeddings"):
+        (folder / part).mkdir(parents=True)
+    (folder / "state.json").write_text(json.dumps(about))
+
+    for part, columns in spark_state.columns(schema).items():
+        files = sorted((_counts_of(project, day).path / part / f"day={day}").glob("*.parquet"))
+        for number, file in enumerate(files):
+            shutil.copyfile(file, folder / part / f"{number}.parquet")
+        if not files:
+            pq.write_table(pa.schema(columns).empty_table(), folder / part / "0.parquet")
+    for side in project.config.tables():
+        pq.write_table(
+            ingest.attributes(project, side, served), folder / "tables" / f"{side}.parquet"
+        )
+    for name, output in snapshots(project, day).items():
+        snapshot = Snapshot.load(output.path) if output else Snapshot.empty(1)
+        current = snapshot.covering(embed.catalogue(project, served))
+        pq.write_table(current.table(), folder / "embeddings" / f"{name}.parquet")
+
+
+@contextmanager
+def gathered(project: Project, day: date) -> Iterator[Path]:
+    with TemporaryDirectory() as scratch:
+        write(project, day, Path(scratch) / "state")
+        yield Path(scratch) / "state"

@@ -1,0 +1,54 @@
+"""The gate's decision for each of a day's rankers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from jobs.evaluate import BASELINE
+from recmill import metrics
+from recmill.config import Gate
+from recmill.gate import Judge
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Literal["promoted", "passed", "rejected", "historical", "refresh"]
+    reason: str
+
+
+def judge_of(gate: Gate, test: pa.Table) -> Judge:
+    return Judge(gate, test["label"].to_numpy().astype(float), test["user"].to_numpy())
+
+
+def decide(
+    gate: Gate, test: pa.Table, names: list[str], champion: NDArray | str
+) -> dict[str, Verdict]:
+    """`champion` is its scores for the rows (NaN where it has none), or why there are none."""
+    judge, verdicts, losses = judge_of(gate, test), {}, {}
+    for name in names:
+        scores = test[f"score:{name}"].to_numpy()
+        if failures := judge.failures(scores, test[f"score:{BASELINE}"].to_numpy()):
+            verdicts[name] = Verdict("rejected", "; ".join(failures))
+            continue
+        if isinstance(champion, str):
+            passes, evidence = True, f"it passes the absolute checks, and {champion}"
+        else:
+            shared = ~np.isnan(champion)
+            paired = judge_of(gate, test.filter(shared))
+            passes, evidence = paired.against_champion(scores[shared], champion[shared])
+        verdicts[name] = Verdict("passed" if passes else "rejected", evidence)
+        if passes:
+            losses[name] = metrics.log_loss(judge.labels, scores)
+    if losses:
+        best = min(losses, key=losses.__getitem__)  # The first of equals, in the config's order.
+        for name in losses:
+            reason = verdicts[name].reason
+            verdicts[name] = (
+                Verdict("promoted", reason)
+                if name == best
+                else Verdict("passed", f"{reason}; {best} was chosen")
+            )
+    return verdicts

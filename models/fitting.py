@@ -1,0 +1,77 @@
+"""From a window of rows to a calibrated ranker's folder, the same way for every ranker."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from models.calibration import fit_platt
+from models.encoding import fit_encoder, usual_values
+from models.ranking import Ranker, Task
+from models.runtime import CHUNK, MODEL_FORMAT, Inputs, load_weights
+from recmill.config import Config
+from recmill.errors import Skip
+from recmill.schema import Schema, numerics
+
+BOOKKEEPING = ["time", "label", "learn"]
+"""The columns of a day's rows that are not features."""
+VALID_POSITIVES = 500
+VALID_SHARE = 0.25
+
+
+def validation_size(labels: NDArray, last_day_rows: int) -> int:
+    """How many of the latest rows validate: the last day's, or more if it has few of a class.
+
+    They never take more than a quarter of the window.
+    """
+    rarer = min(labels.mean(), 1 - labels.mean())
+    enough = max(last_day_rows, VALID_POSITIVES / max(rarer, 1e-9))
+    return max(int(min(enough, VALID_SHARE * len(labels))), 1)
+
+
+def fit(
+    ranker: Ranker, rows: pa.Table, last_day_rows: int, config: Config, folder: Path
+) -> dict[str, Any]:
+    """`rows` are in time order. Returns facts about the fit."""
+    labels, keep = rows["label"].to_numpy(), config.training.keep_negatives
+    early = np.arange(len(rows)) < len(rows) - validation_size(labels, last_day_rows)
+    # Early stopping sees rows like those of training. Calibration sees the rows as they came.
+    kept = (labels == 1) | (np.random.default_rng(config.seed).random(len(rows)) < keep)
+    kept &= rows["learn"].to_numpy()
+    for part, name in ((kept & early, "earlier"), (kept & ~early, "latest")):
+        if np.unique(labels[part]).size < 2:
+            raise Skip(f"the {name} rows of the training window lack positives or negatives")
+
+    features = rows.drop_columns(BOOKKEEPING)
+    train = features.filter(kept & early)
+    encoder = fit_encoder(train, numerics(config), config.features.min_count)
+    latest = encoder.encode(features.slice(int(early.sum())))
+    valid = Inputs(*(x[kept[~early]] for x in latest))
+    task = Task(
+        encoder,
+        encoder.encode(train),
+        labels[kept & early],
+        valid,
+        labels[kept & ~early],
+        config.seed,
+        config.workers,
+    )
+    facts = ranker.fit(task, folder)
+
+    # Calibrate the exported weights, which are the ones that will score.
+    weights = load_weights(folder, encoder, config.workers)
+    starts = range(0, len(latest.ids), CHUNK)
+    raw = np.concatenate([weights(Inputs(*(x[n : n + CHUNK] for x in latest))) for n in starts])
+    about = {
+        "format": MODEL_FORMAT,
+        "layout": encoder.layout,
+        "calibration": fit_platt(raw, labels[~early], keep),
+        "context": usual_values(train.select(Schema.of(config).context)),
+    }
+    (folder / "model.json").write_text(json.dumps(about))
+    pq.write_table(encoder.vocabulary, folder / "vocabulary.parquet")
+    return facts | {"train_rows": len(train), "valid_rows": len(raw)}

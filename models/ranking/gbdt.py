@@ -1,0 +1,62 @@
+"""Gradient-boosted trees, by LightGBM (Ke et al., 2017)."""
+
+from pathlib import Path
+from typing import Any
+
+import lightgbm
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from models.ranking import Ranker, Task
+
+
+class Gbdt(Ranker):
+    """Strong with no tuning, on little data too. It knows ids only by their counts and rates."""
+
+    trees: PositiveInt = 1000
+    """At most this many."""
+    patience: PositiveInt = 30
+    """Stop after this many trees with no gain on the validation rows."""
+    leaves: int = Field(15, ge=2, le=1024)
+    """In each tree."""
+    learning_rate: PositiveFloat = 0.06
+    """Each tree's share of its fit."""
+    min_leaf_rows: PositiveInt = 100
+    """The fewest rows in a leaf; less where the window has under 20 times as many."""
+    feature_share: float = Field(0.4, gt=0, le=1)
+    """The share of the features that each tree may use."""
+    l2: NonNegativeFloat = 10
+    """The penalty on leaf values."""
+
+    def boost(self, task: Task) -> tuple[lightgbm.Booster, NDArray, NDArray]:
+        """The trees, and the training and validation matrices."""
+        train, categorical = task.encoder.for_trees(task.train)
+        valid, _ = task.encoder.for_trees(task.valid)
+        params = {
+            "objective": "binary",
+            "num_leaves": self.leaves,
+            "learning_rate": self.learning_rate,
+            "min_data_in_leaf": min(self.min_leaf_rows, max(len(train) // 20, 1)),
+            "feature_fraction": self.feature_share,
+            "lambda_l2": self.l2,
+            "max_bin": 63,
+            "seed": task.seed,
+            "num_threads": task.threads,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        data = lightgbm.Dataset(train, task.train_labels, categorical_feature=categorical)
+        booster = lightgbm.train(
+            params,
+            data,
+            self.trees,
+            [data.create_valid(valid, task.valid_labels)],
+            callbacks=[lightgbm.early_stopping(self.patience, verbose=False)],
+        )
+        return booster, train, valid
+
+    def fit(self, task: Task, folder: Path) -> dict[str, Any]:
+        booster, *_ = self.boost(task)
+        (folder / "trees.txt").write_text(booster.model_to_string())
+        return {"trees": booster.num_trees()}

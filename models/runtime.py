@@ -1,0 +1,468 @@
+"""From raw ids to probabilities: the one place where a ranker's features are defined.
+
+Training, evaluation and every registered version run this file. A version holds its own copy as
+MLflow's models-from-code script, so it imports nothing of recmill's, and neither torch nor Spark.
+
+    State.join       rows + a day's state  ->  features
+    Encoder.encode   features              ->  dense numbers and ids
+    Model.score      features              ->  calibrated probabilities
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
+from numpy.typing import NDArray
+
+STATE_FORMAT = 1
+MODEL_FORMAT = 1
+CHUNK = 16_384
+"""Rows scored at a time, which bounds memory."""
+RECENT = 5
+"""How many of a user's latest items the candidate is compared with one by one."""
+EMPTY, OTHER = 0, 1
+"""The ids of an unused slot of a multi-valued field, and of a rare or unseen value."""
+TREE_VALUES = 32
+"""Trees tell apart this many of a field's commonest values. Its rates stand in for the rest."""
+DAY = 86_400e6
+HOURS = pa.array(map(str, range(24)))
+
+Floats = NDArray[np.float32]
+
+
+def _read_json(path: Path, supported: int) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(path.read_bytes())
+    if content["format"] != supported:
+        raise ValueError(f"{path} has format {content['format']}; this model reads {supported}")
+    return content
+
+
+def _flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _index(column: pa.Array | pa.ChunkedArray) -> pd.Index:
+    return pd.Index(column.to_numpy(zero_copy_only=False), dtype=object)
+
+
+def places(index: pd.Index, column: pa.Array | pa.ChunkedArray) -> NDArray[np.intp]:
+    """Where each value is in `index`, or -1. A null is looked up as the empty string."""
+    coded = _flat(column).fill_null("").dictionary_encode()
+    return index.get_indexer(_index(coded.dictionary))[coded.indices.to_numpy()]
+
+
+def slots(index: pd.Index, column: pa.Array | pa.ChunkedArray, width: int = 0) -> NDArray[np.intp]:
+    """`places` as (rows, slots), for a column of values or of lists. An unused slot holds -2."""
+    column = _flat(column)
+    if not pa.types.is_list(column.type):
+        return places(index, column)[:, None]
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    found = np.full((len(column), max(lengths.max(initial=1), width)), -2)
+    found[np.arange(found.shape[1]) < lengths[:, None]] = places(index, column.flatten())
+    return found[:, : width or None]
+
+
+def _matrix(column: pa.Array | pa.ChunkedArray) -> Floats:
+    """Vectors as (rows + 1, dim). Missing ones are NaN, and so is the last, for the place -1."""
+    column = _flat(column)
+    values, present = column.flatten().to_numpy(), np.flatnonzero(column.is_valid())
+    matrix = np.full((len(column) + 1, values.size // max(present.size, 1)), np.nan, np.float32)
+    matrix[present] = values.reshape(present.size, matrix.shape[1])
+    return matrix
+
+
+def _unit(vectors: Floats) -> Floats:
+    """Each scaled to length 1; NaN for a vector of zeros."""
+    with np.errstate(invalid="ignore"):
+        return vectors / np.sqrt(np.einsum("...d,...d", vectors, vectors))[..., None]
+
+
+def logit(p: NDArray) -> NDArray:
+    p = np.clip(p, 1e-6, 1 - 1e-6)
+    return np.log(p / (1 - p))
+
+
+def sigmoid(x: NDArray) -> NDArray:
+    return 1 / (1 + np.exp(-np.clip(x, -30, 30)))
+
+
+def similarities(
+    vectors: Floats, history: NDArray, user: NDArray, item: NDArray
+) -> dict[str, Floats]:
+    """Cosines of each row's item with its user's history. They survive a rotation of `vectors`.
+
+    `vectors` is (items + 1, dim), of unit length, or zero where an item has none. `history` is
+    (users, length) of places in it, newest first. What cannot be compared is NaN.
+    """
+    total = sum(vectors[column] for column in history.T)
+    candidate = _unit(vectors[item])
+    recent = np.einsum("rnd,rd->nr", vectors[history[:, :RECENT]][user], candidate)
+    recent[~vectors[history[:, :RECENT]].any(2)[user].T] = np.nan
+    return {
+        "mean": np.einsum("rd,rd->r", _unit(total)[user], candidate),  # type: ignore[arg-type]
+        "last": recent[0],
+        "best": np.fmax.reduce(recent),
+    }
+
+
+class State:
+    """What was known when a day ended. It serves the rows of the next day."""
+
+    def __init__(self, folder: str | Path) -> None:
+        folder = Path(folder)
+        about = _read_json(folder / "state.json", STATE_FORMAT)
+        self.day, self.schema, self.end = (
+            date.fromisoformat(about["day"]),
+            about["schema"],
+            about["end"],
+        )
+        self._load_counts(pq.read_table(folder / "counts"))
+
+        self.tables = {file.stem: pq.read_table(file) for file in folder.glob("tables/*.parquet")}
+        self.tables = {side: table.combine_chunks() for side, table in self.tables.items()}
+        self.ids = {side: _index(table["id"]) for side, table in self.tables.items()}
+        self.vectors = {
+            name: _matrix(self.tables[name.split(":")[0]][name]) for name in self.schema["vectors"]
+        }
+
+        history = pq.read_table(folder / "history")
+        self.users = _index(history["user"])
+        played = slots(self.values["item"], history["items"]).clip(-1)
+        self.history = np.vstack([played, np.full(played.shape[1], -1)]).astype(np.int32)
+
+        spaces = {
+            n: (self.ids["item"], v) for n, v in self.vectors.items() if n.startswith("item:")
+        }
+        for name in self.schema["embeddings"]:
+            table = pq.read_table(folder / "embeddings" / f"{name}.parquet")
+            spaces[name] = _index(table["item"]), _matrix(table["vector"])
+        self.spaces = {
+            # The third part takes an item's place in `history` to its place in this space.
+            name: (
+                ids,
+                np.nan_to_num(_unit(v)),
+                np.append(ids.get_indexer(self.values["item"]), -1),
+            )
+            for name, (ids, v) in spaces.items()
+        }
+
+    def _load_counts(self, table: pa.Table) -> None:
+        """For each tally its keys, and (n and pos of each window, days since the last event)."""
+        names = [f"{name}_{days}" for name in ("n", "pos") for days in self.schema["windows"]]
+        tally = table["tally"].to_numpy()
+        self.values: dict[str, pd.Index] = {}
+        self.counts: dict[tuple[str, ...], tuple[pd.Index, Floats]] = {}
+        for number, fields in enumerate(self.schema["tallies"]):
+            rows = table.filter(tally == number)
+            if len(fields) == 2:  # Both fields were tallied alone before this.
+                a, b = (self.values[name] for name in fields)
+                keys = pd.Index(places(a, rows["a"]) * len(b) + places(b, rows["b"]))
+            else:
+                keys = _index(rows["a"])
+                self.values |= dict.fromkeys(fields, keys)
+            data = np.zeros((len(names) + 1, len(rows) + 1), np.float32)  # The last is for -1.
+            data[:-1, :-1] = [rows[name].to_numpy() for name in names]
+            data[-1] = np.append((self.end - rows["last"].to_numpy()) / DAY, np.nan)
+            self.counts[tuple(fields)] = keys, data
+
+    def join(self, rows: pa.Table) -> pa.Table:
+        """Features for rows of user, item, time (epoch microseconds) and `context:` columns.
+
+        Floats are numbers, with NaN for missing; strings and lists of strings are categories.
+        """
+        schema = self.schema
+        columns = {name: _flat(rows[name]) for name in rows.column_names}
+        numbers: dict[str, Any] = {}
+        for side, table in self.tables.items():
+            place = places(self.ids[side], columns[side])
+            found = table.take(pa.array(place, mask=place < 0))
+            columns |= dict(zip(found.column_names, found.columns, strict=True))
+            for name, matrix in self.vectors.items():
+                if name.startswith(f"{side}:"):
+                    numbers |= {f"{name}[{d}]": v for d, v in enumerate(matrix[place].T)}
+        numbers |= {
+            name: columns[name].to_numpy(zero_copy_only=False) for name in schema["numeric"]
+        }
+        numbers |= self._count_features(columns)
+
+        users, user = np.unique(places(self.users, columns["user"]), return_inverse=True)
+        for name, (ids, vectors, from_history) in self.spaces.items():
+            history, item = from_history[self.history[users]], places(ids, columns["item"])
+            for kind, cosine in similarities(vectors, history, user, item).items():
+                numbers[f"{kind} similarity in {name}"] = cosine
+
+        local = pd.to_datetime(columns["time"].to_numpy(), unit="us", utc=True)
+        local = local.tz_convert(schema["timezone"])
+        numbers["hour of day"] = local.hour
+        numbers["weekend"] = local.weekday >= 5
+        names = ["user", "item", *schema["categorical"], *schema["multi"]]
+        categories = {"hour": HOURS.take(local.hour.to_numpy())} | {n: columns[n] for n in names}
+        return pa.table({n: np.asarray(v, np.float32) for n, v in numbers.items()} | categories)
+
+    def _look_up(self, fields: tuple[str, ...], codes: dict[str, NDArray]) -> Floats:
+        """A tally's numbers as (columns, rows); for a multi-valued field, their mean."""
+        keys, data = self.counts[fields]
+        place = last = codes[fields[-1]]
+        if len(fields) == 2:
+            first = codes[fields[0]]
+            key = np.where(
+                (first >= 0) & (last >= 0), first * len(self.values[fields[1]]) + last, -1
+            )
+            place = keys.get_indexer(key.ravel()).reshape(key.shape)
+        found = data.take(place.clip(-1).T, axis=1)  # (columns, slots, rows)
+        if last.shape[1] == 1:
+            return found[:, 0]
+        used = (last != -2).sum(1, dtype=np.float32).clip(1)
+        return np.vstack([found[:-1].sum(1) / used, np.fmin.reduce(found[-1])])
+
+    def _count_features(self, columns: dict[str, pa.Array]) -> dict[str, Floats]:
+        """Counts, and rates as the log-odds by which they differ from what was to be expected.
+
+        A key's rate is expected to be the overall one, its rate in a shorter window to be its
+        own in the longest, and a pair's to be that of its two keys combined. Each is smoothed
+        toward that, so no evidence gives 0.
+        """
+        windows, weight = self.schema["windows"], self.schema["smoothing"]
+        size = len(windows)
+        overall = self.counts[()][1][:-1].sum(1, keepdims=True)
+        everything, base = overall[:size], logit((overall[size:] + 0.5) / (overall[:size] + 1))
+
+        def lift(pos: Floats, n: Floats, expected: Floats) -> Floats:
+            return logit((pos + weight * sigmoid(expected)) / (n + weight)) - expected
+
+        codes = {name: slots(index, columns[name]) for name, index in self.values.items()}
+        features: dict[str, Floats] = {}
+        totals: dict[str, Floats] = {}
+        lifts: dict[str, Floats] = {}
+        for fields in filter(None, self.counts):
+            found, name = self._look_up(fields, codes), " x ".join(fields)
+            n, pos = found[:size], found[size:-1]
+            single = len(fields) == 1
+            totals[name] = n[-1]
+            # An attribute's plain count mostly tells which day it is, which a model would memorise.
+            if not single or name in ("user", "item"):
+                features[f"days since {name}"] = np.log1p(found[-1])
+                features |= {
+                    f"{name} count {d}d": np.log1p(c) for d, c in zip(windows, n, strict=True)
+                }
+            if not single:
+                chance = totals[fields[0]] * totals[fields[1]] / everything[-1].clip(1)
+                features[f"{name} affinity"] = np.log((n[-1] + 1) / (chance + 1))
+            elif name.startswith("item"):
+                trend = np.log(
+                    (n[:-1] + 1) / (n[-1] * everything[:-1] / everything[-1].clip(1) + 1)
+                )
+                features |= {f"{name} trend {d}d": t for d, t in zip(windows, trend, strict=False)}
+            if self.schema["labelled"]:
+                expected = 0 if single else lifts[fields[0]] + lifts[fields[1]]
+                features[f"{name} rate"] = lifts[name] = lift(pos[-1], n[-1], base[-1] + expected)
+                if name in ("user", "item"):
+                    recent = lift(pos[:-1], n[:-1], base[:-1] + lifts[name])
+                    features |= {
+                        f"{name} rate {d}d": r for d, r in zip(windows, recent, strict=False)
+                    }
+        return features
+
+    def on_offer(self) -> pa.Array:
+        """The items with an event in the longest window, sorted: those known to be on offer."""
+        return pa.array(self.values["item"], pa.string()).sort()
+
+
+class Inputs(NamedTuple):
+    dense: Floats  # (rows, numbers), NaN where missing
+    ids: NDArray[np.int32]  # (rows, slots); each field counts from 0
+
+
+TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
+    "none": lambda x: x,
+    "log": lambda x: np.sign(x) * np.log1p(np.abs(x)),
+    "sqrt": lambda x: np.sign(x) * np.sqrt(np.abs(x)),
+}
+
+
+class Encoder:
+    """Features to a model's inputs, with what was learned from the training rows.
+
+    A number has a name, transform, mean and scale. A field has a name, its count of ids (`size`),
+    its columns in `Inputs.ids` (`slots`), and `edges` if it is a number's buckets.
+    """
+
+    def __init__(self, layout: dict[str, Any], vocabulary: pa.Table) -> None:
+        self.layout, self.vocabulary = layout, vocabulary
+        self.numbers, self.fields = layout["numbers"], layout["fields"]
+        self.mean, self.scale = (
+            np.array([n[k] for n in self.numbers], np.float32) for k in ("mean", "scale")
+        )
+        self.values = {
+            field["name"]: _index(vocabulary.filter(pc.field("field") == field["name"])["value"])
+            for field in self.fields
+        }
+
+    def encode(self, features: pa.Table) -> Inputs:
+        dense = np.empty((len(self.numbers), len(features)), np.float32)
+        for row, number in zip(dense, self.numbers, strict=True):
+            row[:] = TRANSFORMS[number["transform"]](features[number["name"]].to_numpy())
+        ids = []
+        for field in self.fields:
+            column = features[field["name"]]
+            if "edges" in field:
+                x = column.to_numpy()
+                bucket = np.array(field["edges"], np.float32).searchsorted(x, "right")
+                ids.append(np.where(np.isnan(x), OTHER, bucket + 2)[:, None])
+            else:  # An unused slot becomes EMPTY, and an unknown value OTHER.
+                ids.append(slots(self.values[field["name"]], column, field["slots"]) + 2)
+        scaled = np.ascontiguousarray((dense.T - self.mean) / self.scale)
+        return Inputs(scaled, np.hstack(ids, dtype=np.int32))
+
+    def spans(self) -> Iterator[tuple[dict[str, Any], slice]]:
+        """Each field with its columns in `Inputs.ids`."""
+        start = 0
+        for field in self.fields:
+            yield field, slice(start, start := start + field["slots"])
+
+    def for_trees(self, inputs: Inputs) -> tuple[Floats, list[int]]:
+        """One matrix, and which of its columns are categorical. Multi-valued fields are multi-hot."""
+        single, hot = [], []
+        for field, span in self.spans():
+            if "edges" in field or field["name"] in ("user", "item", "hour"):
+                continue
+            ids = np.where(inputs.ids[:, span] < TREE_VALUES + 2, inputs.ids[:, span], OTHER)
+            if field["slots"] == 1:
+                single.append(ids)
+            else:
+                present = np.zeros((len(ids), min(field["size"], TREE_VALUES + 2)), bool)
+                np.put_along_axis(present, ids, True, axis=1)
+                hot.append(present[:, OTHER:])
+        return np.hstack([*single, *hot, inputs.dense], dtype=np.float32), list(range(len(single)))
+
+
+def load_weights(folder: Path, encoder: Encoder, threads: int = 0) -> Callable[[Inputs], NDArray]:
+    """The function from inputs to uncalibrated log-odds, from LightGBM text or from ONNX."""
+    if (folder / "trees.txt").exists():
+        import lightgbm
+
+        trees = lightgbm.Booster(model_str=(folder / "trees.txt").read_text())
+        return lambda x: np.asarray(
+            trees.predict(encoder.for_trees(x)[0], raw_score=True, num_threads=threads)
+        )
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    network = onnxruntime.InferenceSession(
+        folder / "network.onnx", options, ["CPUExecutionProvider"]
+    )
+    used = [given.name for given in network.get_inputs()]
+    return lambda x: network.run(None, {name: getattr(x, name) for name in used})[0]
+
+
+class Model:
+    """A trained ranker's folder."""
+
+    def __init__(self, folder: str | Path, threads: int = 0) -> None:
+        folder = Path(folder)
+        self.about = _read_json(folder / "model.json", MODEL_FORMAT)
+        self.encoder = Encoder(self.about["layout"], pq.read_table(folder / "vocabulary.parquet"))
+        self.log_odds = load_weights(folder, self.encoder, threads)
+
+    def score(self, features: pa.Table) -> NDArray[np.float64]:
+        slope, intercept = self.about["calibration"]
+        raw = [self.log_odds(self.encoder.encode(chunk)) for chunk in chunks(features)]
+        return sigmoid(slope * np.concatenate([np.empty(0), *raw]) + intercept)
+
+
+def chunks(table: pa.Table) -> Iterator[pa.Table]:
+    return (table.slice(start, CHUNK) for start in range(0, len(table), CHUNK))
+
+
+def _category(values: pd.Series) -> pa.Array:
+    """Values as ingest spells them, so that 1, 1.0 and "1" are one category."""
+    code, distinct = pd.factorize(values)
+    text = pd.Series(distinct, dtype=object).map(str).astype(str).str.strip()
+    text = text.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+    text = text.mask(text.str.lower().isin(["true", "false"]), text.str.lower())
+    return pa.array(text, pa.string()).take(pa.array(code, mask=code < 0))
+
+
+def _microseconds(times: pd.Series, zone: str, default: pd.Timestamp) -> NDArray[np.int64]:
+    """Datetimes, ISO text or epoch numbers. Those with no offset are local to `zone`."""
+
+    def parse(value: Any) -> pd.Timestamp:
+        if isinstance(value, int | float) or str(value).isdigit():
+            if len(str(value)) != 8:  # Eight digits are a date, such as 20240131.
+                unit = ["s", "ms", "us", "ns"][np.searchsorted([1e11, 1e14, 1e17], float(value))]
+                return pd.Timestamp(int(value), unit=unit, tz="UTC")
+            value = str(value)
+        time = pd.Timestamp(value)
+        return (
+            time if time.tz else time.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+        )
+
+    if isinstance(times.dtype, pd.DatetimeTZDtype):
+        return times.fillna(default).dt.as_unit("us").astype("int64").to_numpy()
+    code, distinct = pd.factorize(times)
+    return np.array([time.value // 1000 for time in [*map(parse, distinct), default]])[code]
+
+
+class Ranker(PythonModel):
+    """A registered version: weights, and the state of the day on which they were tested."""
+
+    def load_context(self, context: Any) -> None:
+        self.model = Model(context.artifacts["ranker"])
+        self.state = State(context.artifacts["state"])
+
+    def with_state(self, folder: str | Path) -> "Ranker":
+        """The same weights on another day's state."""
+        other = Ranker()
+        other.model, other.state = self.model, State(folder)
+        if other.state.schema != self.state.schema:
+            raise ValueError(
+                f"{folder} was built from a config with other features than this model's"
+            )
+        return other
+
+    def score(self, rows: pa.Table) -> NDArray[np.float64]:
+        """Probabilities for rows as `State.join` takes them."""
+        scores = [self.model.score(self.state.join(chunk)) for chunk in chunks(rows)]
+        return np.concatenate([np.empty(0), *scores])
+
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> np.ndarray:
+        """One probability for each row of a frame with `user` and `item`, in order.
+
+        Without `time` it is noon of the day after the state's. A context column that is left out
+        takes its commonest training value.
+        """
+        frame, schema = model_input, self.state.schema
+        if frame[["user", "item"]].isna().any(axis=None):
+            raise ValueError("every row needs a user and an item")
+        noon = pd.Timestamp(f"{self.state.day + timedelta(1)} 12:00", tz=schema["timezone"])
+        rows = {name: pa.array(frame[name], pa.string()) for name in ("user", "item")}
+        if "time" in frame:
+            rows["time"] = _microseconds(frame["time"], schema["timezone"], noon)
+        else:
+            rows["time"] = np.full(len(frame), noon.value // 1000)
+        for name, usual in self.model.about["context"].items():
+            column, numeric = name.removeprefix("context:"), name in schema["numeric"]
+            if column not in frame:
+                rows[name] = pa.repeat(
+                    pa.scalar(usual, pa.float32() if numeric else pa.string()), len(frame)
+                )
+            else:
+                rows[name] = (
+                    frame[column].to_numpy(np.float32, na_value=np.nan)
+                    if numeric
+                    else _category(frame[column])
+                )
+        return self.score(pa.table(rows))
+
+
+set_model(Ranker())
