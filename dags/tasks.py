@@ -30,7 +30,7 @@ def projects() -> Iterator[tuple[Path, Config]]:
 
 
 class Job(BaseOperator):
-    def __init__(self, arguments: list[str], zone: str, weekly: bool, **kwargs: Any) -> None:
+    def __init__(self, *, arguments: list[str], zone: str, weekly: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.arguments, self.zone, self.weekly = arguments, zone, weekly
         self.hook: SubprocessHook | None = None
@@ -78,9 +78,14 @@ def build(path: Path, config: Config, period: str, cron: str, steps: Sequence[St
         for step in steps:
             tasks = [
                 Job(
-                    [step.name, "--config", str(path), *(["--only", only] if only else [])],
-                    config.timezone,
-                    period == "weekly",
+                    arguments=[
+                        step.name,
+                        "--config",
+                        str(path),
+                        *(["--only", only] if only else []),
+                    ],
+                    zone=config.timezone,
+                    weekly=period == "weekly",
                     task_id=f"{step.name}_{only}" if only else step.name,
                     doc_md=step.doc,
                 )

@@ -21,8 +21,8 @@ class Item2vec(Word2vec):
     """What makes one window: a visit, or all of a user's history."""
     max_length: int = Field(50, ge=2, le=10_000)
     """A longer one is cut, in time order, into equal pieces of at most this many items."""
-    epochs: PositiveInt = 5
-    """Passes over the sets."""
+    epochs: PositiveInt | None = None
+    """Passes over the sets. By default 2 to 30: enough for 500 pairs for the average item."""
 
     def sets(self, corpus: Corpus, seed: int) -> Sequences:
         keys = ["user", "visit"] if self.scope == "visit" else ["user"]
@@ -37,5 +37,8 @@ class Item2vec(Word2vec):
         return Sequences.of(steps["item"].to_numpy()[order], np.bincount(shuffled))
 
     def fit(self, corpus: Corpus, seed: int, threads: int) -> Snapshot:
-        sets = [self.sets(corpus, seed)]
-        return self.train(corpus.items, sets, self.max_length, False, seed, threads)
+        sets = self.sets(corpus, seed)
+        sizes = np.diff(sets.offsets)
+        enough = 500 * np.unique(sets.tokens).size / max(sizes @ (sizes - 1), 1)
+        epochs = self.epochs or int(np.clip(np.ceil(enough), 2, 30))
+        return self.train(corpus.items, [sets], self.max_length, False, epochs, seed, threads)

@@ -26,8 +26,6 @@ class Method(Options):
     """The length of a vector."""
     negatives: PositiveInt = 5
     """Negative samples for each pair."""
-    epochs: PositiveInt = 1
-    """Passes over the sequences."""
     learning_rate: PositiveFloat = 0.025
     """It falls linearly to nearly 0."""
 

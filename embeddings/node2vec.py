@@ -14,8 +14,10 @@ from embeddings.word2vec import Word2vec
 class Walking(Method):
     """A method that learns from walks on the item graph."""
 
-    walks: PositiveInt = 10
+    walks: PositiveInt = 20
     """Walks from each item."""
+    epochs: PositiveInt = 1
+    """Passes over the walks."""
     length: int = Field(20, ge=2, le=10_000)
     """Items in a walk that meets no dead end."""
     window: PositiveInt = 5
@@ -43,7 +45,7 @@ class DeepWalk(Walking, Word2vec):
 
     def fit(self, corpus: Corpus, seed: int, threads: int) -> Snapshot:
         batches = self.walk(corpus, seed, threads)
-        return self.train(corpus.items, batches, self.window, True, seed, threads)
+        return self.train(corpus.items, batches, self.window, True, self.epochs, seed, threads)
 
 
 class Node2vec(BiasedWalking, DeepWalk):

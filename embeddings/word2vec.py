@@ -24,6 +24,7 @@ class Word2vec(Method):
         batches: Iterable[Sequences],
         window: int,
         shrink: bool,
+        epochs: int,
         seed: int,
         threads: int,
     ) -> Snapshot:
@@ -60,5 +61,7 @@ class Word2vec(Method):
                 workers=threads,
             )
             model.build_vocab_from_freq({str(n): int(counts[n]) for n in seen})
-            model.train(corpus_file=str(path), total_words=int(counts.sum()), epochs=self.epochs)
-        return Snapshot(items.take(seen), model.wv[[str(n) for n in seen]])
+            model.train(corpus_file=str(path), total_words=int(counts.sum()), epochs=epochs)
+        # Negative sampling pushes all vectors one way, which would swamp their cosines.
+        vectors = model.wv[[str(n) for n in seen]]
+        return Snapshot(items.take(seen), vectors - vectors.mean(0))

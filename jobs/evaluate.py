@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from jobs import features, train
 from jobs.periods import periods
 from jobs.project import Project, log, once
-from models.calibration import fit_platt
+from models.logistic import fit_platt
 from models.runtime import Model, sigmoid
 from recmill import metrics
 from recmill.days import start_of

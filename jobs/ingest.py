@@ -95,7 +95,7 @@ def tables(project: Project) -> dict[str, Output]:
             fingerprint(sorted(found), source.attributes),
             lambda folder: clean_tables.clean(
                 project.spark, source, side, list(found.values()), folder
-            ),  # noqa: B023
+            ),
         )
     return outputs
 

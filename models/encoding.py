@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from models.runtime import TRANSFORMS, Encoder
 from recmill.config import Numeric
 
+MIN_SCALE = 0.5
 RESERVED = 2
 """Ids before a field's values: EMPTY and OTHER."""
 
@@ -43,6 +44,10 @@ def fit_encoder(features: pa.Table, numerics: Mapping[str, Numeric], min_count: 
         own = numerics.get(name) or Numeric(column=name, transform="none", buckets=0)
         x = TRANSFORMS[own.transform](known).astype(float)
         mean, scale = (x.mean(), x.std() or 1) if own.normalise else (0, 1)
+        if name not in numerics:
+            # Ours are logs, log-odds and cosines. Where one hardly varies it hardly matters, and
+            # stretching it would let a network tell the training days apart by it.
+            scale = max(scale, MIN_SCALE)
         number = {"name": name, "transform": own.transform, "mean": mean, "scale": scale}
         numbers.append(number | {"gaps": bool(known.size < raw.size)})
         if own.buckets:

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from models.calibration import fit_platt
 from models.encoding import fit_encoder, usual_values
+from models.logistic import fit_platt
 from models.ranking import Ranker, Task
 from models.runtime import CHUNK, MODEL_FORMAT, Inputs, load_weights
 from recmill.config import Config

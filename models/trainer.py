@@ -28,20 +28,35 @@ def has_bf16() -> bool:
 
 
 def initialise(network: nn.Module, generator: torch.Generator) -> None:
+    """A module with a `reset(generator)` sets itself up; layers before a ReLU get He's scale."""
     for module in network.modules():
-        if isinstance(module, nn.Linear):
-            nn.init.kaiming_uniform_(module.weight, math.sqrt(5), generator=generator)
+        if reset := getattr(module, "reset", None):
+            reset(generator)
+        elif isinstance(module, nn.Linear):
+            # torch's own scale, a sixth of the variance, makes crosses slow to learn.
+            gain = 6 if module.out_features > 1 else 1
+            bound = math.sqrt(gain / module.in_features)
+            nn.init.uniform_(module.weight, -bound, bound, generator=generator)
             if module.bias is not None:
                 nn.init.zeros_(module.bias)
-        elif reset := getattr(module, "reset", None):
-            reset(generator)
+
+
+class Centred(nn.Module):
+    """Adds the base rate's log-odds, so that a network's first steps are not spent on them."""
+
+    def __init__(self, inner: nn.Module, base_rate: float) -> None:
+        super().__init__()
+        self.inner, self.base = inner, math.log(base_rate / (1 - base_rate))
+
+    def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
+        return self.inner(dense, ids).float() + self.base
 
 
 def log_odds(network: nn.Module, inputs: Inputs) -> Tensor:
     network.eval()
     with torch.no_grad():
         parts = zip(*(torch.from_numpy(x).split(CHUNK // 4) for x in inputs), strict=True)
-        return torch.cat([network(dense, ids).float() for dense, ids in parts])
+        return torch.cat([network(dense, ids) for dense, ids in parts])
 
 
 def export(network: nn.Module, example: Inputs, path: Path) -> None:
@@ -74,7 +89,7 @@ class Network(Ranker):
     """Adam's, for the dense weights."""
     weight_decay: NonNegativeFloat = 0.05
     """Decoupled, for the dense weights."""
-    embedding_rate: PositiveFloat = 0.02
+    embedding_rate: PositiveFloat = 0.05
     """Adagrad's, for the embeddings."""
     embedding_l2: NonNegativeFloat = 0.1
     """The penalty on an embedding, each time that a batch touches it."""
@@ -93,7 +108,7 @@ class Network(Ranker):
         """The network as it was at its best check."""
         torch.set_num_threads(task.threads)
         generator = torch.Generator().manual_seed(task.seed)
-        network = self.build(task.encoder)
+        network = Centred(self.build(task.encoder), task.train_labels.mean())
         initialise(network, generator)
         tables = [module for module in network.modules() if isinstance(module, Table)]
         live = dict(network.named_parameters())
@@ -113,7 +128,7 @@ class Network(Ranker):
             with precision:
                 scores = network(dense, ids)
             # Summed, so that a rare id's gradient does not shrink as the batch grows.
-            cross_entropy(scores.float(), labels, reduction="sum").backward()
+            cross_entropy(scores, labels, reduction="sum").backward()
             optimiser.step()
             optimiser.zero_grad()
             for table in tables:

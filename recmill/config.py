@@ -200,7 +200,7 @@ class Gate(Options):
 
     min_users: PositiveInt = 200
     """The test period reaches back, up to a week, until it is expected to hold this many users."""
-    min_positives: PositiveInt = 300
+    min_positives: PositiveInt = 1000
     """Likewise for positives."""
     calibration: PositiveFloat = 0.15
     """Mean prediction over the positive rate should be within this of 1."""

@@ -17,13 +17,13 @@ class Gbdt(Ranker):
     """At most this many."""
     patience: PositiveInt = 30
     """Stop after this many trees with no gain on the validation rows."""
-    leaves: int = Field(15, ge=2, le=1024)
+    leaves: int = Field(10, ge=2, le=1024)
     """In each tree."""
     learning_rate: PositiveFloat = 0.06
     """Each tree's share of its fit."""
     min_leaf_rows: PositiveInt = 100
     """The fewest rows in a leaf; less where the window has under 20 times as many."""
-    feature_share: float = Field(0.4, gt=0, le=1)
+    feature_share: float = Field(0.5, gt=0, le=1)
     """The share of the features that each tree may use."""
     l2: NonNegativeFloat = 10
     """The penalty on leaf values."""

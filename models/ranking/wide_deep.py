@@ -30,7 +30,7 @@ class WideDeep(Network):
     """A cross with more combinations than this is hashed into as many weights."""
     wide_optimizer: Literal["ftrl", "adagrad"] = "ftrl"
     """For the wide weights."""
-    wide_rate: PositiveFloat = 0.03
+    wide_rate: PositiveFloat = 0.003
     """Its learning rate."""
     l1: NonNegativeFloat = 1
     """With FTRL: the higher, the more wide weights are exactly zero."""

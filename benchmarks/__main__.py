@@ -1,0 +1,38 @@
+"""`python -m benchmarks [NAME ...]`: print each benchmark's table, and save all of them as JSON."""
+
+import json
+import sys
+from importlib import import_module
+
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.common import ROOT
+from recmill.errors import Skip
+
+NAMES = ["training", "walks", "ranking", "cold_items"]
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(NAMES):
+        sys.exit(f"No benchmark {', '.join(unknown)}; choose from {', '.join(NAMES)}.")
+    console, saved = Console(width=110), {}
+    for name in names or NAMES:
+        module = import_module(f"benchmarks.{name}")
+        console.print(f"Running {name} ...")
+        try:
+            saved[name] = rows = module.run()
+        except Skip as reason:
+            console.print(f"Skipped: {reason}")
+            continue
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+        table = Table(*columns, title=str(module.__doc__).splitlines()[0])
+        for row in rows:
+            table.add_row(*(str(row.get(column, "")) for column in columns))
+        console.print(table)
+    (ROOT / "build").mkdir(exist_ok=True)
+    (ROOT / "build" / "benchmarks.json").write_text(json.dumps(saved, indent=2))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,48 @@
+"""What the benchmarks share: the data, the examples and the peers' environment."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from recmill.errors import Skip
+
+ROOT = Path(__file__).parents[1]
+DEFAULT_DATA = ROOT.parent / "shared" / "data"
+THREADS = 2
+
+Results = list[dict[str, Any]]
+
+
+def data(name: str) -> Path:
+    """A public data set's folder, under `RECMILL_DATA`."""
+    folder = Path(os.environ.get("RECMILL_DATA", DEFAULT_DATA)).absolute() / name
+    if not folder.is_dir():
+        raise Skip(f"{folder} is missing; set RECMILL_DATA to the folder that holds {name}/")
+    return folder
+
+
+def example(name: str, folder: Path, **settings: Any) -> Path:
+    """A copy of `examples/<name>.yaml` that reads from `RECMILL_DATA` and writes to `folder`."""
+    config = yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+    for key in config.keys() & {"events", "items", "users"}:
+        config[key]["path"] = str(data(name) / Path(config[key]["path"]).name)
+    path = folder / "recmill.yaml"
+    path.write_text(yaml.safe_dump(config | {"home": ".recmill"} | settings))
+    return path
+
+
+def peer(script: str, *arguments: object) -> dict[str, Any]:
+    """Run `peers/<script>.py` in the peers' environment. Its last line of output is JSON."""
+    python = ROOT / ".venv-peers" / "bin" / "python"
+    if not python.exists():
+        raise Skip("the peers are not installed; `make bench` installs them")
+    command = [python, ROOT / "benchmarks" / "peers" / f"{script}.py", *map(str, arguments)]
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"], str(THREADS))
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads)
+    if done.returncode:
+        raise RuntimeError(f"the peer {script} failed:\n{done.stderr[-3000:]}")
+    return dict(json.loads(done.stdout.splitlines()[-1]))

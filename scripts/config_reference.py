@@ -1,0 +1,47 @@
+"""Print docs/config.md from the settings classes. `make docs` runs it."""
+
+import inspect
+import json
+from pkgutil import resolve_name
+
+from pydantic import BaseModel
+
+from embeddings.methods import METHODS
+from models.ranking import RANKERS
+from recmill import config
+
+SECTIONS: dict[str, type[BaseModel]] = {
+    "Top level": config.Config,
+    "`events`": config.Events,
+    "`items` and `users`": config.Table,
+    "An entry of `numeric`": config.Numeric,
+    "`features`": config.Features,
+    "`graph`": config.Graph,
+    "`training`": config.Training,
+    "`gate`": config.Gate,
+    "`spark`": config.Spark,
+    "`mlflow`": config.Mlflow,
+    "An entry of `embeddings` or `rankers`": config.Choice,
+    **{f"Embedding `{name}`": resolve_name(path) for name, path in METHODS.items()},
+    **{f"Ranker `{name}`": resolve_name(path) for name, path in RANKERS.items()},
+}
+
+print("<!-- Made by `make docs` from the settings classes; edit those. -->\n# Config\n")
+print("Paths are relative to the config file. An unknown key is an error.")
+for title, settings in SECTIONS.items():
+    print(
+        f"\n## {title}\n\n{inspect.getdoc(settings)}\n\n| Key | Default | Meaning |\n| --- | --- | --- |"
+    )
+    for name, field in settings.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            print(f"| `{name}` | | See [below](#{name}). |")
+            continue
+        unset = field.default is None or (settings is config.Choice and name == "name")
+        default = (
+            ""
+            if unset
+            else "required"
+            if field.is_required()
+            else f"`{json.dumps(field.default, default=str)}`"
+        )
+        print(f"| `{name}` | {default} | {' '.join(str(field.description).split())} |")
