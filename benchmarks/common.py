@@ -40,7 +40,7 @@ def peer(script: str, *arguments: object) -> dict[str, Any]:
     python = ROOT / ".venv-peers" / "bin" / "python"
     if not python.exists():
         raise Skip("the peers are not installed; `make bench` installs them")
-    command = [python, ROOT / "benchmarks" / "peers" / f"{script}.py", *map(str, arguments)]
+    command = list(map(str, [python, ROOT / "benchmarks" / "peers" / f"{script}.py", *arguments]))
     threads = dict.fromkeys(["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"], str(THREADS))
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads)
     if done.returncode:

@@ -152,5 +152,5 @@ class Eges(BiasedWalking):
         # An item with no events has no weights of its own, and takes each field's usual one.
         usual = {name: weights[seen, j][weights[seen, j] > 0] for j, name in enumerate(names, 1)}
         values["weight"] = values["field"].map({f: w.mean() for f, w in usual.items() if w.size})
-        sides = Sides(values.reset_index(drop=True), table[n:])
+        sides = Sides(values.reset_index(drop=True), table[n:].astype(np.float32))
         return Snapshot(corpus.items.take(seen), vectors[seen], sides=sides)

@@ -36,7 +36,7 @@ def next_uniform(state: np.uint64) -> tuple[np.uint64, float]:
 
 @numba.njit(cache=True)
 def alias_tables(indptr: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
-    """Vose's tables for each stretch of `weights`: a place's chance to be kept, and its stand-in."""
+    """Vose's tables for each stretch of `weights`: a place's chance to stay, and its stand-in."""
     keep = np.ones(weights.size, np.float32)
     other = np.arange(weights.size).astype(np.int32)
     for row in range(indptr.size - 1):

@@ -24,7 +24,7 @@ class Sides:
     vectors: NDArray[np.float32]
 
     def build(self, catalogue: pa.Table) -> tuple[pa.Array, NDArray[np.float32]]:
-        """The items that have a known side value, and the weighted mean of those values' vectors."""
+        """The items that have a known side value, and the weighted mean of their vectors."""
         pairs = side_pairs(catalogue).merge(
             self.values.reset_index(names="row"), on=["field", "value"]
         )

@@ -3,7 +3,7 @@
 from datetime import date
 from pathlib import Path
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from features import values
@@ -35,7 +35,7 @@ class EventReader:
     def read(self, text: DataFrame) -> Reading:
         source = self.source
         rows = text.where(F.col("row").rlike(r"[^\s{},;|]"))  # Spreadsheets leave empty rows.
-        problems = {}
+        problems: dict[str, Column] = {}
         if self.where:
             rows = self.where.added_to(rows)
             problems |= self.where.problems()

@@ -10,9 +10,10 @@ from recmill.config import Graph
 
 
 def write_graph(events: DataFrame, settings: Graph, seed: int, folder: Path) -> None:
-    """Write `steps` (user, place, visit, item, previous, held_out) and `edges` (source, target, weight).
+    """Write the tables `steps` and `edges`.
 
-    A step is a positive event; `place` counts them for each user. Edges leave out held-out visits.
+    A step is a positive event: user, place (in the user's order), visit, item, previous, held_out.
+    An edge has source, target and weight, and leaves out held-out visits.
     """
     # Ties, such as the lines of one invoice, are shuffled: id order would invent a structure.
     in_order = Window.partitionBy("user").orderBy("time", F.xxhash64("user", "time", "item"))

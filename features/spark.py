@@ -24,12 +24,12 @@ def session(config: Config) -> SparkSession:
         os.environ["JAVA_HOME"] = str(own)
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise InputError("Spark needs Java 17 or newer: put `java` on PATH, or set JAVA_HOME.")
-    log_config = Path(__file__).with_name("log4j2.properties").as_uri()
+    quiet = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}"
     settings: dict[str, str | int | float | bool] = {
         "spark.app.name": f"recmill {config.name}",
         "spark.master": config.spark.master,
         "spark.driver.memory": "4g",
-        "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -Dlog4j2.configurationFile={log_config}",
+        "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC {quiet}",
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
         "spark.sql.legacy.javaCharsets": True,
@@ -47,7 +47,7 @@ def session(config: Config) -> SparkSession:
             "spark.sql.sources.parallelPartitionDiscovery.threshold": 100_000,
         }
     # Results depend on these, so they are not the user's to set.
-    fixed = {
+    fixed: dict[str, str | bool] = {
         "spark.sql.session.timeZone": config.timezone,
         "spark.sql.ansi.enabled": False,
         "spark.sql.caseSensitive": True,
@@ -80,7 +80,9 @@ def read_days(spark: SparkSession, outputs: Iterable[Output]) -> DataFrame:
 def row_hash(columns: Iterable[str]) -> Column:
     """Summed over rows, it is a digest that their order does not change."""
     # JSON keeps nulls in their place: Spark's hashes skip them.
-    return F.xxhash64(F.to_json(F.struct(*map(col, columns)))).cast("decimal(38,0)")
+    return F.xxhash64(F.to_json(F.struct(*map(col, columns)), {"ignoreNullFields": "false"})).cast(
+        "decimal(38,0)"
+    )
 
 
 def write_days(

@@ -35,7 +35,7 @@ def _day(text: str) -> date:
 
 
 def _day_option(name: str, text: str) -> typer.models.OptionInfo:
-    return typer.Option(name, parser=_day, metavar="YYYY-MM-DD", help=text)  # type: ignore[no-any-return]
+    return typer.Option(name, parser=_day, metavar="YYYY-MM-DD", help=text)
 
 
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The project's config.")]

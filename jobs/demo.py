@@ -7,6 +7,7 @@ from pathlib import Path
 
 import mlflow
 import pandas as pd
+from rich.box import SIMPLE
 from rich.console import Console
 from rich.table import Table
 
@@ -39,7 +40,15 @@ def _shop_in(folder: Path, events: int) -> tuple[Shop, Path]:
 
 
 def _metrics_table(registry: Registry, shop: Shop, day: date) -> Table:
-    table = Table("Model", "Version", *SHOWN.values(), "Gate", title=f"Tested on {day} (simulated)")
+    table = Table(
+        "Model",
+        "Version",
+        *SHOWN.values(),
+        "Gate",
+        title=f"Tested on {day} (simulated)",
+        caption="champion: the one before this day; the truth: the simulator's own probabilities",
+        box=SIMPLE,
+    )
 
     def add(
         name: str, version: str, values: dict[str, float], gate: str = "", prefix: str = ""
@@ -55,11 +64,11 @@ def _metrics_table(registry: Registry, shop: Shop, day: date) -> Table:
         add(version.tags["model"], str(version.version), values, version.tags["gate"])
         logged |= values
     if "champion_auc" in logged:
-        add("earlier champion", "", logged, prefix="champion_")
-    add("item popularity", "", logged, prefix="popularity_")
+        add("champion", "", logged, prefix="champion_")
+    add("popularity", "", logged, prefix="popularity_")
     rows = shop.events[shop.events["time"].dt.date == day]
     add(
-        "true probabilities",
+        "the truth",
         "",
         metrics.summary(rows["clicked"], rows["probability"], rows["user_id"]),
     )

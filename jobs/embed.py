@@ -51,9 +51,8 @@ def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
     def build(folder: Path) -> Output:
         log.info("Training %s for the week to %s", choice.name, sunday)
         started, sides = time.perf_counter(), catalogue(project, shift(sunday, 1))
-        corpus = Corpus.of(
-            *(pq.read_table(source.path / name) for name in ("steps", "edges")), sides
-        )
+        steps, edges = (pq.read_table(source.path / name) for name in ("steps", "edges"))
+        corpus = Corpus.of(steps, edges, sides)
         trained: Snapshot = method.fit(corpus, config.seed, config.workers)
         trained.covering(sides).save(folder)
         meta = {"options": method.model_dump(), "seconds": time.perf_counter() - started}

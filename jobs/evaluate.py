@@ -1,5 +1,6 @@
 """Step `evaluate`: every ranker's scores for the test period, and the predictions table."""
 
+import shutil
 from datetime import date
 from pathlib import Path
 
@@ -82,7 +83,7 @@ def run(project: Project, day: date) -> None:
     try:
         found = evaluation(project, day).meta
     except Skip:
-        path.unlink(missing_ok=True)  # They would be of events that the log no longer has.
+        shutil.rmtree(path.parent, ignore_errors=True)  # Of events that the log no longer has.
         raise
     with replacing(path) as draft:
         pq.write_table(_predictions(project, day), draft)

@@ -78,31 +78,27 @@ def events(project: Project, days: list[date]) -> dict[date, Output]:
 
 
 @once
+def _table(project: Project, side: str) -> Output:
+    source, part = project.config.tables()[side], clean_tables.PART
+    files = _taken_in(project, clean_tables.TableReader(source, side)).values()
+    found = {
+        f.meta["parts"][part]["digest"]: intake.part_of(f, part) for f in files if f.meta["parts"]
+    }
+
+    def build(folder: Path) -> Output:
+        return clean_tables.clean(project.spark, source, side, list(found.values()), folder)
+
+    return project.warehouse.ensure("tables", side, fingerprint(sorted(found)), build)
+
+
 def tables(project: Project) -> dict[str, Output]:
     """The side tables that are set, under `item` and `user`."""
-    outputs = {}
-    for side, source in project.config.tables().items():
-        files = _taken_in(project, clean_tables.TableReader(source, side)).values()
-        part = clean_tables.PART
-        found = {
-            f.meta["parts"][part]["digest"]: intake.part_of(f, part)
-            for f in files
-            if f.meta["parts"]
-        }
-        outputs[side] = project.warehouse.ensure(
-            "tables",
-            side,
-            fingerprint(sorted(found), source.attributes),
-            lambda folder: clean_tables.clean(
-                project.spark, source, side, list(found.values()), folder
-            ),
-        )
-    return outputs
+    return {side: _table(project, side) for side in project.config.tables()}
 
 
 @once
 def _whole(project: Project, side: str) -> pa.Table:
-    return pq.read_table(tables(project)[side].path).sort_by("id")
+    return pq.read_table(_table(project, side).path).sort_by("id")
 
 
 def _holding(day: date) -> pc.Expression:
@@ -138,7 +134,8 @@ def run(project: Project, day: date) -> None:
     if totals:
         meta = totals.meta
         log.info(
-            f"{day}: {meta['rows']:,} events, {meta['positives']:,} positive, from {meta['users']:,} users"
+            f"{day}: {meta['rows']:,} events, {meta['positives']:,} positive,"
+            f" from {meta['users']:,} users"
         )
     else:
         known = parts(project)

@@ -35,7 +35,7 @@ class LocalAirflow:
         }
 
     def command(self, *arguments: str) -> None:
-        """Run `airflow ...`. All its output goes to the log file, and our tasks' lines are shown."""
+        """Run `airflow ...`. Its output goes to the log file, and our tasks' lines are shown."""
         self.home.mkdir(parents=True, exist_ok=True)
         shown: deque[str] = deque(maxlen=40)
         with (

@@ -65,7 +65,7 @@ def periods(project: Project, day: date) -> Periods:
     usable = train if config.events.label else [d for d in train if d != min(ingest.parts(project))]
     if classes(usable) < config.training.min_positives:
         raise Skip(
-            f"too little history: the {len(usable)} days to train on have {classes(usable)} rows of the"
-            f" rarer label, and `training.min_positives` is {config.training.min_positives}"
+            f"too little history: the {len(usable)} days to train on have {classes(usable)} rows"
+            f" of the rarer label, and `training.min_positives` is {config.training.min_positives}"
         )
     return Periods(usable, [d for d in window(day, length) if d in totals])

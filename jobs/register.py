@@ -169,7 +169,7 @@ def _decide(
         registry.tag(
             version,
             gate="refresh",
-            gate_reason=f"no challenger passed, so version {rival.version.version} goes on with the state of {day}",
+            gate_reason=f"no challenger passed, so version {rival.version.version} goes on",
         )
         registry.set_alias("champion", version)
         log.info("%s: the champion is refreshed as version %s", day, version.version)

@@ -16,7 +16,7 @@ def _rows(output: Output, kind: str) -> int:
 
 
 def publish(warehouse: Warehouse, file: Path, output: Output) -> None:
-    """Put the file's rejected rows where users can read them, or clear those of its last reading."""
+    """Put the file's rejected rows where users can read them, in place of earlier ones."""
     path = warehouse.rejected(file)
     if not output.meta[REJECTED]:
         path.unlink(missing_ok=True)
@@ -37,7 +37,7 @@ def _account(warehouse: Warehouse, file: Path, output: Output) -> str:
 
 
 def check(warehouse: Warehouse, files: Mapping[Path, Output], limit: float) -> None:
-    """Stop if files lose more than the limit, each judged alone so that history cannot dilute it.
+    """Stop if files lose more than the limit, each judged alone so history cannot hide it.
 
     Files so small that together they lose less than that share of an average day are let pass.
     """

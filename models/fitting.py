@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from models.encoding import fit_encoder, usual_values
 from models.logistic import fit_platt
 from models.ranking import Ranker, Task
-from models.runtime import CHUNK, MODEL_FORMAT, Inputs, load_weights
+from models.runtime import CHUNK, MODEL_FORMAT, load_weights
 from recmill.config import Config
 from recmill.errors import Skip
 from recmill.schema import Schema, numerics
@@ -50,7 +50,7 @@ def fit(
     train = features.filter(kept & early)
     encoder = fit_encoder(train, numerics(config), config.features.min_count)
     latest = encoder.encode(features.slice(int(early.sum())))
-    valid = Inputs(*(x[kept[~early]] for x in latest))
+    valid = latest.rows(kept[~early])
     task = Task(
         encoder,
         encoder.encode(train),
@@ -65,7 +65,7 @@ def fit(
     # Calibrate the exported weights, which are the ones that will score.
     weights = load_weights(folder, encoder, config.workers)
     starts = range(0, len(latest.ids), CHUNK)
-    raw = np.concatenate([weights(Inputs(*(x[n : n + CHUNK] for x in latest))) for n in starts])
+    raw = np.concatenate([weights(latest.rows(slice(n, n + CHUNK))) for n in starts])
     about = {
         "format": MODEL_FORMAT,
         "layout": encoder.layout,

@@ -13,7 +13,7 @@ CLIP = 6
 
 
 def slot_offsets(encoder: Encoder) -> tuple[Tensor, int]:
-    """What to add to each column of `ids` to reach one table of all fields, and that table's rows."""
+    """What to add to each column of `ids` to reach one table of all fields, and its rows."""
     *starts, rows = accumulate((field["size"] for field in encoder.fields), initial=0)
     widths = torch.tensor([field["slots"] for field in encoder.fields])
     return torch.tensor(starts, dtype=torch.int32).repeat_interleave(widths), rows

@@ -281,6 +281,9 @@ class Inputs(NamedTuple):
     dense: Floats  # (rows, numbers), NaN where missing
     ids: NDArray[np.int32]  # (rows, slots); each field counts from 0
 
+    def rows(self, chosen: NDArray | slice) -> "Inputs":
+        return Inputs(self.dense[chosen], self.ids[chosen])
+
 
 TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
     "none": lambda x: x,
@@ -330,7 +333,7 @@ class Encoder:
             yield field, slice(start, start := start + field["slots"])
 
     def for_trees(self, inputs: Inputs) -> tuple[Floats, list[int]]:
-        """One matrix, and which of its columns are categorical. Multi-valued fields are multi-hot."""
+        """One matrix, and its categorical columns. Multi-valued fields are multi-hot."""
         single, hot = [], []
         for field, span in self.spans():
             if "edges" in field or field["name"] in ("user", "item", "hour"):

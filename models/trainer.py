@@ -18,7 +18,7 @@ from models.tables import Table
 
 CHECKS_PER_EPOCH = 3
 AVERAGING = 0.02
-"""The dense weights that are validated and kept are a moving average, which moves this much a step."""
+"""The dense weights that are checked and kept are a moving average, with this step."""
 
 
 def has_bf16() -> bool:

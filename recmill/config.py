@@ -248,12 +248,12 @@ class Config(Options):
     users: Table | None = None
     """The user table."""
     embeddings: list[Choice] = Field(
-        ["item2vec", "node2vec", "eges"],  # type: ignore[list-item]
+        ["item2vec", "node2vec", "eges"],
         validate_default=True,
     )
     """The weekly embeddings; `[]` turns them off."""
     rankers: list[Choice] = Field(
-        ["gbdt_lr", "wide_deep"],  # type: ignore[list-item]
+        ["gbdt_lr", "wide_deep"],
         validate_default=True,
         min_length=1,
     )

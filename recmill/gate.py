@@ -22,7 +22,7 @@ class Judge:
     labels: Floats
     users: ArrayLike
 
-    def interval(self, statistic: Callable[[Floats], float]) -> tuple[float, float]:
+    def interval(self, statistic: Callable[[Floats], ArrayLike]) -> tuple[float, float]:
         """`statistic` takes a weight per row. Every call sees the same samples of users."""
         distinct, user = np.unique(np.asarray(self.users, dtype=str), return_inverse=True)
         rng, n = np.random.default_rng(0), distinct.size

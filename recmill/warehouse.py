@@ -109,7 +109,7 @@ class Warehouse:
         build: Callable[[list[Key], Path], Mapping[Key, Output]],
         lock: str | None = None,
     ) -> dict[Key, Output]:
-        """Several outputs, of which one call of `build(keys, folder)` makes all that are missing."""
+        """Several outputs. One call of `build(keys, folder)` makes all that are missing."""
         found: dict[Key, Output] = {}
 
         def missing() -> list[Key]:

@@ -29,9 +29,8 @@ SECTIONS: dict[str, type[BaseModel]] = {
 print("<!-- Made by `make docs` from the settings classes; edit those. -->\n# Config\n")
 print("Paths are relative to the config file. An unknown key is an error.")
 for title, settings in SECTIONS.items():
-    print(
-        f"\n## {title}\n\n{inspect.getdoc(settings)}\n\n| Key | Default | Meaning |\n| --- | --- | --- |"
-    )
+    print(f"\n## {title}\n\n{inspect.getdoc(settings)}\n")
+    print("| Key | Default | Meaning |\n| --- | --- | --- |")
     for name, field in settings.model_fields.items():
         if isinstance(field.default, BaseModel):
             print(f"| `{name}` | | See [below](#{name}). |")

@@ -1,4 +1,4 @@
-"""The examples on their public data. The floors guard against a fall; docs/benchmarks.md has the figures."""
+"""The examples on their public data. The floors only guard against a fall."""
 
 from datetime import date
 

@@ -25,7 +25,8 @@ class WideDeep(Network):
     dropout: float = Field(0, ge=0, lt=1)
     """After each deep layer."""
     crosses: list[tuple[str, str]] | None = None
-    """Pairs of fields, such as `[user:segment, item:brand]`. By default, context and user attributes with item attributes: the 24 smallest pairs."""
+    """Pairs of fields, such as `[user:segment, item:brand]`. By default, context and user
+    attributes with item attributes: the 24 smallest pairs."""
     buckets: PositiveInt = 2**16
     """A cross with more combinations than this is hashed into as many weights."""
     wide_optimizer: Literal["ftrl", "adagrad"] = "ftrl"

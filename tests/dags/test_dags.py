@@ -17,7 +17,8 @@ from airflow.serialization.encoders import coerce_to_core_timetable
 from airflow.timetables.base import TimeRestriction
 
 bag = DagBag(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
-found = {"errors": bag.import_errors, "heavy": list({"torch", "pyspark", "mlflow"} & set(sys.modules))}
+heavy = {"torch", "pyspark", "mlflow"} & set(sys.modules)
+found = {"errors": bag.import_errors, "heavy": list(heavy)}
 start = pendulum.datetime(2024, 3, 4, tz="America/New_York")
 for name, dag in bag.dags.items():
     found[name] = {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks}

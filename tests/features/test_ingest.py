@@ -113,7 +113,8 @@ def test_the_digest_does_not_depend_on_files_or_order(tmp_path):
     ],
 )
 def test_conditions_compare_numbers_as_numbers(tmp_path, condition, positives):
-    log = "u,i,t,r,the limit,kind\nu,a,20240101,0.5,9,buy\nu,b,20240101,4.0,9,see\nu,c,20240101,10,9,see\n"
+    log = "u,i,t,r,the limit,kind\nu,a,20240101,0.5,9,buy\n"
+    log += "u,b,20240101,4.0,9,see\nu,c,20240101,10,9,see\n"
     rows = clean_events(project(tmp_path, {"log.csv": log}, {"label": condition}))
     assert "".join(row[1] for row in rows if row[3]) == positives
 

@@ -58,7 +58,8 @@ def test_vectors_of_different_lengths_are_named(tmp_path):
 
 
 def test_a_row_holds_from_the_first_day_that_begins_after_it(tmp_path):
-    table = "id,k,since\na,first,\na,midnight,2024-01-03\na,noon,2024-01-04 12:00\na,dusk,2024-01-04 18:00\n"
+    table = "id,k,since\na,first,\na,midnight,2024-01-03\n"
+    table += "a,noon,2024-01-04 12:00\na,dusk,2024-01-04 18:00\n"
     opened = items(tmp_path, "t.csv", table, categorical=["k"], valid_from="since")
     seen = [
         ingest.attributes(opened, "item", jan(day))["item:k"].to_pylist() for day in (2, 3, 4, 5)

@@ -116,7 +116,11 @@ def test_it_takes_raw_ids_and_any_spelling_of_time_and_context(folder):
 def test_versions_stand_alone_and_do_not_share_code(folder, tmp_path):
     script = """
 import sys
-sys.modules.update(dict.fromkeys("recmill models features embeddings jobs torch pyspark numba".split()))
+class Absent:
+    def find_spec(name, *_):
+        if name in "recmill models features embeddings jobs torch pyspark numba".split():
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
 import mlflow, pandas
 mlflow.set_tracking_uri(sys.argv[1])
 rows = pandas.DataFrame({"user": ["u1"], "item": ["i1"]})

@@ -53,7 +53,7 @@ def fitted(name, folder, rows=TRAIN, **training):
     events = {"path": "x", "user": "u", "item": "i", "time": "t"}
     config = Config(name="t", events=events, threads=1, training=training)
     folder.mkdir(exist_ok=True)
-    fitting.fit(resolve_name(RANKERS[name])(), rows, 1000, config, folder)
+    fitting.fit(resolve_name(RANKERS[name])(), rows, 3000, config, folder)
     return Model(folder)
 
 
