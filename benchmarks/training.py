@@ -1,7 +1,7 @@
 """Wide&Deep, one epoch at 13k ids.
 
-12 fields of 16 dimensions, layers of 256 and 128, batches of 2,048, all else at its default. Each
-trainer is warmed up on a few batches. Our time includes the three validation checks of an epoch.
+One network: 12 fields of 16 dimensions, layers of 256 and 128, batches of 2,048, all else at its
+default. Each trainer is warmed up on a few batches. Our time includes three validation checks.
 """
 
 import time

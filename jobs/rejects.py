@@ -49,8 +49,8 @@ def check(warehouse: Warehouse, files: Mapping[Path, Output], limit: float) -> N
         worst = max(bad, key=lost.__getitem__)
         others = f" {len(bad) - 1} more files are over it too." if len(bad) > 1 else ""
         raise InputError(
-            f"{_account(warehouse, worst, files[worst])}\nThe limit is {limit:.1%}.{others} Mend the"
-            " file or the config, leave such rows out with `where`, or raise `events.max_rejected`."
+            f"{_account(warehouse, worst, files[worst])}\nThe limit is {limit:.1%}.{others} Mend"
+            " the file or config, leave such rows out with `where`, or raise `events.max_rejected`."
         )
 
 

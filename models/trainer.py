@@ -4,6 +4,7 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -52,6 +53,11 @@ class Centred(nn.Module):
         return self.inner(dense, ids).float() + self.base
 
 
+class Mean(nn.ModuleList):
+    def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
+        return torch.stack([member(dense, ids) for member in self]).mean(0)
+
+
 def log_odds(network: nn.Module, inputs: Inputs) -> Tensor:
     network.eval()
     with torch.no_grad():
@@ -93,6 +99,9 @@ class Network(Ranker):
     """Adagrad's, for the embeddings."""
     embedding_l2: NonNegativeFloat = 0.1
     """The penalty on an embedding, each time that a batch touches it."""
+    members: PositiveInt | None = None
+    """Networks that are trained from different seeds and averaged. By default as many as fit in
+    a million rows of work, from 1 to 3: a small window leaves one network noisy, and is cheap."""
     precision: Literal["auto", "float32", "bf16"] = "auto"
     """Of matrix products in training; `auto` is bf16 where the processor has it."""
 
@@ -100,9 +109,10 @@ class Network(Ranker):
     def build(self, encoder: Encoder) -> nn.Module: ...
 
     def fit(self, task: Task, folder: Path) -> dict[str, Any]:
-        network, facts = self.train(task)
-        export(network, task.train, folder / "network.onnx")
-        return facts
+        count = self.members or min(max(1_000_000 // len(task.train_labels), 1), 3)
+        trained = [self.train(replace(task, seed=task.seed * count + n)) for n in range(count)]
+        export(Mean([network for network, _ in trained]), task.train, folder / "network.onnx")
+        return trained[0][1] | {"members": count}
 
     def train(self, task: Task) -> tuple[nn.Module, dict[str, Any]]:
         """The network as it was at its best check."""
