@@ -38,6 +38,11 @@ def graph_of(source: ArrayLike, target: ArrayLike, weight: ArrayLike, nodes: int
     return graph
 
 
+def linked(edges: pa.Table) -> pa.Array:
+    """The items at either end of an edge."""
+    return pc.unique(pa.chunked_array(edges["source"].chunks + edges["target"].chunks, pa.string()))
+
+
 @dataclass(frozen=True)
 class Corpus:
     items: pa.Array
@@ -53,7 +58,7 @@ class Corpus:
         """From the tables that Spark writes, in whatever order their rows are."""
         steps = steps.filter(~pc.field("held_out"))
         steps = steps.sort_by([("user", "ascending"), ("place", "ascending")])
-        items = pc.unique(steps["item"]).sort()
+        items = pc.unique(pa.chunked_array([*steps["item"].chunks, linked(edges)])).sort()
 
         def numbers(ids: pa.ChunkedArray) -> NDArray[np.int32]:
             return pc.index_in(ids, items).to_numpy()

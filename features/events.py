@@ -18,7 +18,7 @@ from recmill.warehouse import Output
 
 class EventReader:
     def __init__(self, source: Events) -> None:
-        self.source = source
+        self.source, self.kind, self.user = source, "events", source.user
         self.label = Condition(source.label, "label") if source.label else None
         self.where = Condition(source.where, "where") if source.where else None
         context = source.context + [number.column for number in source.numeric]

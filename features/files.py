@@ -19,7 +19,7 @@ from pyspark.sql import types as T
 
 from features.spark import col, literal_paths
 from recmill.config import Source
-from recmill.errors import InputError
+from recmill.errors import InputError, NoFiles
 from recmill.options import suggest
 
 SEPARATORS = [",", "\t", ";", "|", "::"]
@@ -45,7 +45,7 @@ def list_files(source: Source) -> list[Path]:
             if file.is_file() and not any(part.startswith((".", "_")) for part in parts):
                 files.add(file)
     if not files:
-        raise InputError(f"{source.path}: no such file, or no files in it. Check `path`.")
+        raise NoFiles(f"{source.path}: no such file, or no files in it. Check `path`.")
     return sorted(files)
 
 

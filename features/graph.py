@@ -12,7 +12,8 @@ from recmill.config import Graph
 def write_graph(events: DataFrame, settings: Graph, seed: int, folder: Path) -> None:
     """Write the tables `steps` and `edges`.
 
-    A step is a positive event: user, place (in the user's order), visit, item, previous, held_out.
+    A step is a positive event: user, place (in the user's order), visit, item, previous, held_out,
+    and lot (a number below 1 by which to sample users).
     An edge has source, target and weight, and leaves out held-out visits.
     """
     # Ties, such as the lines of one invoice, are shuffled: id order would invent a structure.
@@ -31,6 +32,7 @@ def write_graph(events: DataFrame, settings: Graph, seed: int, folder: Path) -> 
             "item",
             F.when(~F.col("begins"), F.col("previous")).alias("previous"),
         )
+        .withColumn("lot", F.pmod(F.xxhash64("user"), F.lit(10**9)) / 10**9)
         .withColumn("held_out", draw < settings.holdout * 10_000)
     )
     steps.write.parquet(str(folder / "steps"))

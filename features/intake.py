@@ -40,6 +40,14 @@ class Reader(Protocol):
     @property
     def needed(self) -> list[str]: ...
 
+    @property
+    def kind(self) -> str:
+        """`events`, `item` or `user`."""
+
+    @property
+    def user(self) -> str | None:
+        """The column of user ids, if the source has one."""
+
     def read(self, text: DataFrame) -> Reading: ...
 
 
@@ -76,12 +84,12 @@ def part_of(output: Output, part: str) -> Path:
 
 
 def take_in(
-    spark: SparkSession, reader: Reader, files: dict[Path, str], folder: Path
+    spark: SparkSession, reader: Reader, files: dict[Path, str], forgotten: list[str], folder: Path
 ) -> dict[str, Output]:
     """An output for each file, by its key.
 
     Its meta has `parts` (the rows and digest of each) and `rejected` (by reason, the rows and an
-    example).
+    example). Rows of users whose id has a SHA-256 in `forgotten` are neither kept nor counted.
     """
     metas: dict[str, dict[str, Any]] = {
         key: {"parts": {}, "rejected": {}} for key in files.values()
@@ -89,6 +97,9 @@ def take_in(
     with TemporaryDirectory(dir=folder) as scratch:
         try:
             if text := read_text(spark, reader.source, files, reader.needed, Path(scratch)):
+                if forgotten and reader.user:
+                    user = F.sha2(F.coalesce(text_of(reader.user), F.lit("")), 256)
+                    text = text.where(~user.isin(forgotten))
                 for row in _write(reader.read(text), folder / "rows").collect():
                     meta = metas[row["file"]]
                     if row["reason"]:

@@ -38,13 +38,21 @@ def session(config: Config) -> SparkSession:
         "spark.sql.sources.partitionColumnTypeInference.enabled": False,
         "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": 2,
     }
-    if config.spark.master.startswith("local"):
+    if config.spark.master.startswith(("local", "spark://127.0.0.1:", "spark://localhost:")):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         settings |= {
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.sql.shuffle.partitions": 4 * (os.cpu_count() or 1),
             "spark.sql.sources.parallelPartitionDiscovery.threshold": 100_000,
+        }
+    if not config.spark.master.startswith("local"):
+        # A task that waits for another's output must give its cores back, or both wait for ever.
+        settings |= {
+            "spark.dynamicAllocation.enabled": True,
+            "spark.dynamicAllocation.executorIdleTimeout": "30s",
+            "spark.dynamicAllocation.shuffleTracking.enabled": True,
+            "spark.dynamicAllocation.shuffleTracking.timeout": "60s",
         }
     # Results depend on these, so they are not the user's to set.
     fixed: dict[str, str | bool] = {

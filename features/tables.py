@@ -34,11 +34,12 @@ def _size(number: Column) -> Column:
 
 class TableReader:
     def __init__(self, source: Table, side: str) -> None:
-        self.source, self.side = source, side
+        self.source, self.kind = source, side
+        self.user = source.id if side == "user" else None
         self.needed = [source.id, *source.attributes, *filter(None, [source.valid_from])]
 
     def read(self, text: DataFrame) -> Reading:
-        source, side = self.source, self.side
+        source, side = self.source, self.kind
         problems = id_problems(source.id) | number_problems(source.numeric)
         columns = {"id": text_of(source.id), "from": F.lit(None).cast("long")}
         if source.valid_from:

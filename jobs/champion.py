@@ -1,11 +1,12 @@
 """The reigning ranker, loaded from the registry with the runtime that it was registered with."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow
@@ -35,7 +36,10 @@ def contract(project: Project) -> str:
 class Champion:
     version: ModelVersion
     folder: Path
-    runtime: Any
+
+    @cached_property
+    def runtime(self) -> Any:
+        return mlflow.pyfunc.load_model(str(self.folder)).unwrap_python_model()
 
     def rescore(self, project: Project, day: date, test: pa.Table) -> NDArray:
         """Its scores for the test rows, each on its day's state.
@@ -53,17 +57,22 @@ class Champion:
                     scores[start : start + len(rows)] = self.runtime.with_state(before).score(rows)
         return scores
 
-    def with_state(self, folder: Path, context: list[str]) -> Package:
-        """Its own weights and runtime, with a newer state."""
-        flavour = mlflow.models.Model.load(self.folder).flavors["python_function"]
-        weights = self.folder / flavour["artifacts"]["ranker"]["path"]
-        return package(
-            weights, folder, context, self.folder / Path(flavour["model_code_path"]).name
-        )
+    @cached_property
+    def _flavour(self) -> dict[str, Any]:
+        return dict(mlflow.models.Model.load(self.folder).flavors["python_function"])
+
+    def part(self, name: str) -> Path:
+        """Its folder `ranker` or `state`."""
+        return Path(self.folder / self._flavour["artifacts"][name]["path"])
+
+    def repackaged(self, ranker: Path, state: Path) -> Package:
+        """Its own runtime around these folders."""
+        context = json.loads((ranker / "model.json").read_bytes())["context"]
+        script = self.folder / Path(self._flavour["model_code_path"]).name
+        return package(ranker, state, list(context), script)
 
 
 @contextmanager
 def loaded(registry: Registry, version: ModelVersion) -> Iterator[Champion]:
-    with TemporaryDirectory() as scratch:
-        folder = Path(mlflow.artifacts.download_artifacts(registry.uri(version), dst_path=scratch))
-        yield Champion(version, folder, mlflow.pyfunc.load_model(str(folder)).unwrap_python_model())
+    with registry.downloaded(version) as folder:
+        yield Champion(version, folder)

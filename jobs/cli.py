@@ -3,14 +3,17 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from recmill.credentials import Redacting
 from recmill.days import span
-from recmill.errors import InputError
+from recmill.errors import NOT_READY_STATUS, SKIPPED_STATUS, InputError, NotReady
 from recmill.steps import STEPS
 
 if TYPE_CHECKING:
@@ -42,11 +45,16 @@ ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The project's 
 CONFIG = Path("recmill.yaml")
 
 
-def _project(config: Path) -> "Project":
+@contextmanager
+def _project(config: Path, alone: bool = False) -> Iterator["Project"]:
     from jobs.project import Project
     from recmill.config import load
 
-    return Project(load(config))
+    project = Project(load(config))
+    if alone:
+        logging.getLogger("recmill").info("Waiting for any running steps to end")
+    with project.warehouse.in_use(alone):
+        yield project
 
 
 @app.command()
@@ -78,7 +86,8 @@ def run(
         raise InputError("Give either --day, or both --from and --to.")
     if first > last:
         raise InputError(f"--from {first} is after --to {last}.")
-    run_days(_project(config), span(first, last))
+    with _project(config) as project:
+        run_days(project, span(first, last))
 
 
 @app.command()
@@ -86,6 +95,7 @@ def job(
     step: Annotated[str, typer.Argument(help=f"One of {', '.join(STEPS)}.")],
     day: Annotated[date, _day_option("--day", "A weekly step takes the last Sunday up to it.")],
     only: Annotated[str | None, typer.Option(help="One ranker or embedding, not all.")] = None,
+    scheduled: Annotated[bool, typer.Option(hidden=True)] = False,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Run one step, as an Airflow task does. It first builds whatever it lacks."""
@@ -94,7 +104,14 @@ def job(
 
     if step not in STEPS:
         raise InputError(f"There is no step {step!r}; {suggest(step, list(STEPS))}")
-    run_step(_project(config), STEPS[step], day, only)
+    try:
+        with _project(config) as project:
+            done = run_step(project, STEPS[step], day, only)
+    except NotReady as reason:
+        print(f"{day} is not ready: {reason}")
+        raise typer.Exit(NOT_READY_STATUS if scheduled else 1) from None
+    if scheduled and not done:
+        raise typer.Exit(SKIPPED_STATUS)
 
 
 @app.command()
@@ -108,10 +125,80 @@ def state(
 
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use; name a new or empty folder.")
-    write(_project(config), day, folder)
+    with _project(config) as project:
+        write(project, day, folder)
+
+
+@app.command()
+def up(
+    config: ConfigFile = CONFIG,
+    airflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 8080,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Start Airflow and MLflow with their web pages, on loopback, until Ctrl-C."""
+    from jobs.up import serve
+
+    serve(config, airflow_port, mlflow_port)
+
+
+@app.command()
+def status(config: ConfigFile = CONFIG) -> None:
+    """Show the champion, how fresh it is, and the days that are missing."""
+    from jobs.status import report
+
+    with _project(config) as project:
+        print(report(project))
+
+
+@app.command()
+def rollback(
+    to: Annotated[int | None, typer.Option(help="A version other than `previous`.")] = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Make the previous champion the champion again."""
+    from jobs import overrides
+
+    with _project(config) as project:
+        overrides.rollback(project, to)
+
+
+@app.command()
+def approve(
+    version: Annotated[int, typer.Argument(help="The pending version, as `status` shows it.")],
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Promote the version that `gate.approval` is holding."""
+    from jobs import overrides
+
+    with _project(config) as project:
+        overrides.approve(project, version)
+
+
+@app.command()
+def prune(
+    yes: Annotated[bool, typer.Option("--yes", help="Remove it, too.")] = False,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Show what is older than `retention.days` and no longer needed."""
+    from jobs import prune
+
+    with _project(config, alone=yes) as project:
+        prune.prune(project, yes)
+
+
+@app.command()
+def forget(
+    users: Annotated[list[str], typer.Argument(metavar="USER...")], config: ConfigFile = CONFIG
+) -> None:
+    """Take users out of the warehouse, later runs and the champion."""
+    from jobs import forget
+
+    with _project(config, alone=True) as project:
+        forget.forget(project, users)
 
 
 def main() -> None:
+    sys.stdout, sys.stderr = Redacting(sys.stdout), Redacting(sys.stderr)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     handler = logging.StreamHandler(sys.stdout)

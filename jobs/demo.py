@@ -57,9 +57,8 @@ def _metrics_table(registry: Registry, shop: Shop, day: date) -> Table:
             name, version, *(f"{values.get(prefix + key, metrics.NAN):.4f}" for key in SHOWN), gate
         )
 
-    query = f"name = '{registry.name}' and tags.day = '{day}'"
     logged: dict[str, float] = {}
-    for version in registry.client.search_model_versions(query, order_by=["version_number"]):
+    for version in registry.versions(day=str(day)):
         values = registry.client.get_run(str(version.run_id)).data.metrics
         add(version.tags["model"], str(version.version), values, version.tags["gate"])
         logged |= values
@@ -102,12 +101,7 @@ def _report(config: Config, config_file: Path, shop: Shop, day: date) -> None:
     console.print("\nWhat to try next", style="bold")
     for why, command in {
         "Run one more day": [tools / "recmill", "run", "-c", config_file, "--day", shift(day, 1)],
-        "Browse runs and versions": [
-            tools / "mlflow",
-            "ui",
-            "--backend-store-uri",
-            config.mlflow_uri,
-        ],
+        "Browse Airflow and MLflow": [tools / "recmill", "up", "-c", config_file],
     }.items():
         console.print(f"  {why}:\n    {shlex.join(map(str, command))}")
     console.print(f"  Use your own logs: copy {config_file} and change its paths and columns.")

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from embeddings.corpus import Corpus
+from embeddings.corpus import Corpus, linked
 from embeddings.methods import METHODS, Method
 from embeddings.snapshot import Snapshot
 from jobs import ingest
-from jobs.graph import graph, require
+from jobs.graph import graph, require, steps
 from jobs.project import Project, configured, log, once
 from recmill.config import Choice
 from recmill.days import shift
@@ -43,7 +43,7 @@ def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
     inputs = [source.digest, choice.model, method.model_dump(), config.seed]
     if method.uses_sides:
         # Only the items that are trained on: a growing catalogue must not retrain past weeks.
-        seen = pc.unique(pq.read_table(source.path / "steps", columns=["item"])["item"])
+        seen = linked(pq.read_table(source.path / "edges"))
         inputs.append(
             catalogue(project, shift(sunday, 1)).filter(pc.field("id").isin(seen)).to_pydict()
         )
@@ -51,8 +51,7 @@ def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
     def build(folder: Path) -> Output:
         log.info("Training %s for the week to %s", choice.name, sunday)
         started, sides = time.perf_counter(), catalogue(project, shift(sunday, 1))
-        steps, edges = (pq.read_table(source.path / name) for name in ("steps", "edges"))
-        corpus = Corpus.of(steps, edges, sides)
+        corpus = Corpus.of(steps(source), pq.read_table(source.path / "edges"), sides)
         trained: Snapshot = method.fit(corpus, config.seed, config.workers)
         trained.covering(sides).save(folder)
         meta = {"options": method.model_dump(), "seconds": time.perf_counter() - started}

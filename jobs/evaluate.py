@@ -1,9 +1,11 @@
 """Step `evaluate`: every ranker's scores for the test period, and the predictions table."""
 
 import shutil
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -22,12 +24,13 @@ from recmill.warehouse import Output, fingerprint, replacing
 BASELINE = "popularity"
 
 
-def _popularity(project: Project, day: date, test: pa.Table) -> NDArray:
+def _popularity(project: Project, day: date, days: Iterable[Output]) -> NDArray:
     """The item's smoothed rate or, among positives, its count; calibrated as the rankers are."""
     name = "item rate" if project.schema.labelled else f"item count {project.schema.windows[-1]}d"
     last = periods(project, day).train[-1]
     recent = features.read(features.rows(project, [last])[last], [name, "label"])
     slope, intercept = fit_platt(recent[name].to_numpy(), recent["label"].to_numpy())
+    test = pa.concat_tables(features.read(output, [name]) for output in days)
     return sigmoid(slope * test[name].to_numpy().astype(float) + intercept)
 
 
@@ -39,10 +42,15 @@ def evaluation(project: Project, day: date) -> Output:
     rankers = {choice.name: train.ranker(project, day, choice) for choice in config.rankers}
 
     def build(folder: Path) -> Output:
-        test = pa.concat_tables(map(features.read, days), promote_options="default")
-        scored = {name: Model(o.path, config.workers).score(test) for name, o in rankers.items()}
-        scored[BASELINE] = _popularity(project, day, test)
-        table = test.select(["user", "item", "time", "label", *project.schema.context])
+        scored = {}
+        for name, ranker in rankers.items():
+            model = Model(ranker.path, config.workers)
+            scored[name] = np.concatenate(
+                [model.score(p) for d in days for p in features.stream(d)]
+            )
+        scored[BASELINE] = _popularity(project, day, days)
+        kept = ["user", "item", "time", "label", *project.schema.context]
+        table = test = pa.concat_tables(features.read(d, kept) for d in days)
         for name, values in scored.items():
             table = table.append_column(f"score:{name}", [values])
         pq.write_table(table, folder / "scores.parquet")

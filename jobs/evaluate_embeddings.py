@@ -4,12 +4,12 @@ from datetime import date
 from pathlib import Path
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from embeddings.evaluation import K, evaluate
 from embeddings.snapshot import Snapshot
 from jobs import embed
 from jobs.graph import graph, require
+from jobs.graph import steps as steps_of
 from jobs.project import Project, log
 from recmill.config import Choice
 from recmill.days import shift
@@ -21,7 +21,7 @@ def metrics(project: Project, sunday: date, choice: Choice) -> dict[str, float]:
     assert source and snapshot
 
     def build(folder: Path) -> Output:
-        steps = pq.read_table(source.path / "steps")
+        steps = steps_of(source, ["item", "previous", "held_out"])
         links = steps.filter(pc.field("held_out") & (pc.field("previous") != pc.field("item")))
         links = links.select(["previous", "item"]).rename_columns(["source", "target"])
         trained = ~steps["held_out"].to_pandas()

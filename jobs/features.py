@@ -1,7 +1,9 @@
 """Step `features`: the daily state, and each day's rows joined to the state of the day before."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,23 +24,23 @@ from recmill.warehouse import Output, fingerprint
 ORDER = [(name, "ascending") for name in ("time", "user", "item")]
 
 
+def _beside(features: pa.Table, rows: pa.Table) -> pa.Table:
+    columns = features.columns + rows.select(BOOKKEEPING).columns
+    return pa.table(columns, features.column_names + BOOKKEEPING)
+
+
 def _join(project: Project, day: date, events: Output, folder: Path) -> Output:
     with state.gathered(project, shift(day, -1)) as path:
         before = State(path)
     table, notes = rows_of(
         pq.read_table(events.path, partitioning=None).sort_by(ORDER), before, project.config
     )
-    joined = []
-    for chunk in chunks(table.sort_by(ORDER)):
-        features = before.join(chunk)
-        joined.append(
-            pa.table(
-                features.columns + chunk.select(BOOKKEEPING).columns,
-                features.column_names + BOOKKEEPING,
-            )
-        )
     folder.mkdir()
-    pq.write_table(pa.concat_tables(joined), folder / "rows.parquet", use_dictionary=False)
+    joined = (_beside(before.join(chunk), chunk) for chunk in chunks(table.sort_by(ORDER)))
+    first = next(joined)
+    with pq.ParquetWriter(folder / "rows.parquet", first.schema, use_dictionary=False) as writer:
+        for part in chain([first], joined):
+            writer.write_table(part)
     for side, listed in before.tables.items():
         unlisted = pc.invert(pc.is_in(table[side], listed["id"].combine_chunks()))
         notes[f"rows_of_unlisted_{side}s"] = pc.sum(unlisted).as_py()
@@ -66,6 +68,12 @@ def rows(project: Project, days: list[date]) -> dict[date, Output]:
 
 def read(output: Output, columns: list[str] | None = None) -> pa.Table:
     return pq.read_table(output.path / "rows.parquet", columns=columns, partitioning=None)
+
+
+def stream(output: Output) -> Iterator[pa.Table]:
+    """A day's rows, a few thousand at a time."""
+    with pq.ParquetFile(output.path / "rows.parquet") as file:
+        yield from map(file.read_row_group, range(file.num_row_groups))
 
 
 def run(project: Project, day: date) -> None:

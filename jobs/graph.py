@@ -3,6 +3,10 @@
 from datetime import date
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
 from features.graph import write_graph
 from features.spark import read_days
 from jobs import ingest
@@ -24,12 +28,19 @@ def graph(project: Project, sunday: date) -> Output | None:
     def build(folder: Path) -> Output:
         log.info("Building the item graph of the week to %s", sunday)
         write_graph(read_days(project.spark, events.values()), config.graph, config.seed, folder)
-        return Output(folder)
+        positives = sum(output.meta["positives"] for output in events.values())
+        return Output(folder, meta={"share": config.graph.max_events / positives})
 
     inputs = fingerprint(
         [o.digest for o in events.values()], config.graph.model_dump(), config.seed
     )
     return project.warehouse.ensure("graph", sunday, inputs, build)
+
+
+def steps(output: Output, columns: list[str] | None = None) -> pa.Table:
+    """The steps of as many users as `graph.max_events` allows."""
+    sampled = pc.field("lot") < output.meta["share"]
+    return pq.read_table(output.path / "steps", columns=columns, filters=sampled)
 
 
 def require(project: Project, day: date) -> date:

@@ -14,6 +14,7 @@ from features import tables as clean_tables
 from features.files import list_files
 from jobs import rejects
 from jobs.project import Project, log, once
+from recmill import forgotten
 from recmill.days import window
 from recmill.errors import InputError
 from recmill.warehouse import Output, fingerprint
@@ -22,20 +23,21 @@ from recmill.warehouse import Output, fingerprint
 def _taken_in(project: Project, reader: intake.Reader) -> dict[Path, Output]:
     """Each of the source's files, sorted into parts. Only new and changed ones are read."""
     source = reader.source
-    settings = source.model_dump(exclude={"path", "max_rejected"}), project.config.timezone
-    keys = {
-        file: fingerprint(file, type(reader).__name__, getattr(reader, "side", ""))
-        for file in list_files(source)
-    }
+    hashes = forgotten.hashes(project.warehouse) if reader.user else []
+    settings = fingerprint(
+        source.model_dump(exclude={"path", "max_rejected"}), project.config.timezone, hashes
+    )
+    keys = {file: fingerprint(file, reader.kind) for file in list_files(source)}
     wanted = {}
     for file, key in keys.items():
         stat = file.stat()
         wanted[key] = fingerprint(settings, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
     def build(missing: list[str], folder: Path) -> dict[str, Output]:
-        files = {file: key for file, key in keys.items() if key in set(missing)}
+        stale = set(missing)
+        files = {file: key for file, key in keys.items() if key in stale}
         log.info("Reading %d of the %d files of %s", len(files), len(keys), source.path.name)
-        outputs = intake.take_in(project.spark, reader, files, folder)
+        outputs = intake.take_in(project.spark, reader, files, hashes, folder)
         for file, key in files.items():
             rejects.publish(project.warehouse, file, outputs[key])
         return outputs
@@ -78,9 +80,14 @@ def events(project: Project, days: list[date]) -> dict[date, Output]:
 
 
 @once
+def table_files(project: Project, side: str) -> dict[Path, Output]:
+    return _taken_in(project, clean_tables.TableReader(project.config.tables()[side], side))
+
+
+@once
 def _table(project: Project, side: str) -> Output:
     source, part = project.config.tables()[side], clean_tables.PART
-    files = _taken_in(project, clean_tables.TableReader(source, side)).values()
+    files = table_files(project, side).values()
     found = {
         f.meta["parts"][part]["digest"]: intake.part_of(f, part) for f in files if f.meta["parts"]
     }

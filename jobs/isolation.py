@@ -4,15 +4,28 @@ torch and LightGBM each bring an OpenMP runtime, and on some systems the two cra
 Airflow task trains one ranker, so only a command that trains several needs this.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
+from threading import Thread
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 _workers: ContextVar[dict[str, ProcessPoolExecutor] | None] = ContextVar("workers", default=None)
+
+
+def _die_with_parent() -> None:
+    """A worker would otherwise outlive a killed command, and keep its memory."""
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
@@ -20,7 +33,9 @@ def workers(names: list[str]) -> Iterator[None]:
     """Within this, `isolated` calls under each name go to one lasting process."""
     with ExitStack() as stack:
         pools = {
-            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            name: stack.enter_context(
+                ProcessPoolExecutor(1, get_context("spawn"), _die_with_parent)
+            )
             for name in names
         }
         stack.callback(_workers.reset, _workers.set(pools))

@@ -14,6 +14,7 @@ from recmill.config import load
 from recmill.days import start_of
 from recmill.warehouse import Warehouse
 
+AIRFLOW = [sys.executable, "-P", "-m", "airflow"]
 OUR_LINE = re.compile(r"(?:^|\s)\d\d:\d\d:\d\d (.*?)\s+\[airflow\.task\.hooks")
 
 
@@ -31,17 +32,18 @@ class LocalAirflow:
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__API__HOST": "127.0.0.1",
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
+            "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
             "PYTHONUNBUFFERED": "1",
         }
 
     def command(self, *arguments: str) -> None:
         """Run `airflow ...`. Its output goes to the log file, and our tasks' lines are shown."""
-        self.home.mkdir(parents=True, exist_ok=True)
+        self.home.mkdir(0o700, parents=True, exist_ok=True)  # It holds keys and a password.
         shown: deque[str] = deque(maxlen=40)
         with (
             self.log_file.open("a") as record,
             subprocess.Popen(
-                [sys.executable, "-P", "-m", "airflow", *arguments],
+                [*AIRFLOW, *arguments],
                 env=self.environment,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -60,6 +62,8 @@ class LocalAirflow:
 
     def prepare(self) -> None:
         self.command("db", "migrate")
+        slots = str(max(self.config.workers // 4, 2))
+        self.command("pools", "set", self.config.schedule.pool, slots, "recmill's heavy tasks")
 
     def run(self, period: str, day: date) -> None:
         """One run of the daily or weekly DAG, task by task, with no scheduler."""

@@ -9,24 +9,30 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 from mlflow.entities.model_registry import ModelVersion
 
-from jobs import champion, evaluate, features, ingest, register_embeddings, rejects, state, train
+from jobs import (
+    aliases,
+    champion,
+    evaluate,
+    features,
+    ingest,
+    register_embeddings,
+    rejects,
+    state,
+    train,
+)
 from jobs.periods import periods
 from jobs.project import Project, log
-from jobs.verdicts import Verdict, decide, judge_of
+from jobs.verdicts import Comparison, Verdict, decide, judge_of
 from models.export import package
-from recmill import __version__, metrics
+from recmill import __version__
 from recmill.config import Choice
 from recmill.days import last_sunday, shift
 from recmill.registry import Record, Registry, day_of
-from recmill.warehouse import fingerprint, replacing
-
-LATEST_FORMAT = 1
+from recmill.warehouse import fingerprint
 
 
 def _embedding_versions(project: Project, days: list[date]) -> str:
@@ -98,107 +104,101 @@ def _refreshed(old: ModelVersion, today: Record, measured: Mapping[str, float]) 
     return Record(identity, old.tags["model"], today.day, tags, metrics=measured)
 
 
-def _promote(registry: Registry, version: ModelVersion, reigning: ModelVersion | None) -> None:
-    if reigning and str(reigning.version) != str(version.version):
-        registry.set_alias("previous", reigning)
-    registry.set_alias("champion", version)
-
-
-def _decide(
+def _verdicts(
     project: Project, day: date, registry: Registry, records: dict[str, Record], stack: ExitStack
-) -> None:
-    config, context = project.config, project.schema.context
-    test, reigning = evaluate.scores(project, day), registry.aliased("champion")
-
-    @cache
-    def today() -> Path:
-        return stack.enter_context(state.gathered(project, day))
-
-    rival, measured = None, {}
+) -> tuple[dict[str, Verdict], champion.Champion | None, Comparison | None]:
+    """With the champion and its scores, if it can be compared."""
+    gate, reigning = project.config.gate, registry.aliased("champion")
     if reigning and day < day_of(reigning):
         historical = Verdict("historical", f"the champion is of a later day, {day_of(reigning)}")
-        verdicts = dict.fromkeys(records, historical)
-    elif reigning and reigning.tags["contract"] == champion.contract(project):
+        return dict.fromkeys(records, historical), None, None
+    barred = {
+        name: Verdict("rejected", "these weights were rolled back")
+        for name, record in records.items()
+        if registry.versions(rolled_back=record.tags["weights_fingerprint"])
+    }
+    names, test = [name for name in records if name not in barred], evaluate.scores(project, day)
+    if reigning and reigning.tags["contract"] == champion.contract(project):
         rival = stack.enter_context(champion.loaded(registry, reigning))
         theirs = rival.rescore(project, day, test)
         shared = ~np.isnan(theirs)
-        judge = judge_of(config.gate, test.filter(shared))
-        measured = metrics.summary(judge.labels, theirs[shared], judge.users)
-        verdicts = decide(config.gate, test, list(records), theirs)
-    else:
-        why = (
-            "the champion is incomparable: the label or the state changed"
-            if reigning
-            else "there is no champion"
-        )
-        verdicts = decide(config.gate, test, list(records), why)
+        comparison = Comparison(judge_of(gate, test.filter(shared)), theirs[shared])
+        return decide(gate, test, names, theirs) | barred, rival, comparison
+    changed = "the champion is incomparable: the label or the state changed"
+    return (
+        decide(gate, test, names, changed if reigning else "there is no champion") | barred,
+        None,
+        None,
+    )
 
-    winner = None
-    for choice in config.rankers:
+
+def _decide(
+    project: Project,
+    day: date,
+    registry: Registry,
+    records: dict[str, Record],
+    batch: str,
+    stack: ExitStack,
+) -> None:
+    verdicts, rival, comparison = _verdicts(project, day, registry, records, stack)
+    measured = comparison.metrics() if comparison else {}
+    today, reigning = (
+        stack.enter_context(state.gathered(project, day)),
+        registry.aliased("champion"),
+    )
+
+    chosen = {}
+    for choice in project.config.rankers:
         record, verdict = records[choice.name], verdicts[choice.name]
         record = replace(record, metrics={**record.metrics, **_prefixed("champion", measured)})
-        version = registry.add(
-            record, package(train.ranker(project, day, choice).path, today(), context)
-        )
+        weights = train.ranker(project, day, choice).path
+        version = registry.add(record, package(weights, today, project.schema.context))
         # A version keeps the decision that made it the champion, or that was made in its own time.
-        is_champion = reigning and str(reigning.version) == str(version.version)
-        if "gate" not in version.tags or not (is_champion or verdict.decision == "historical"):
+        final = aliases.same(version, reigning) or verdict.decision == "historical"
+        if not (final and "settled" in version.tags) and "rolled_back" not in version.tags:
             registry.tag(version, gate=verdict.decision, gate_reason=verdict.reason)
         log.info(
-            "%s %s is version %s: %s (%s)",
-            day,
-            choice.name,
-            version.version,
-            verdict.decision,
-            verdict.reason,
+            f"{day} {choice.name} is version {version.version}:"
+            f" {verdict.decision} ({verdict.reason})"
         )
-        winner = version if verdict.decision == "promoted" else winner
+        chosen[verdict.decision] = version
 
-    any_record = next(iter(records.values()))
-    if winner:
-        _promote(registry, winner, reigning)
-    elif rival and rival.version.tags["data_fingerprint"] != any_record.tags["data_fingerprint"]:
-        if unsound := judge.against_chance(theirs[shared]):
-            log.warning(
-                "%s: the champion keeps its old state, as the day looks broken: %s", day, unsound
-            )
+    if pending := chosen.get("pending"):
+        aliases.hold(registry, pending)
+    record = next(iter(records.values()))
+    if winner := chosen.get("promoted"):
+        registry.tag(winner, batch=batch)
+        aliases.promote(registry, winner)
+    elif (
+        rival
+        and comparison
+        and rival.version.tags["data_fingerprint"] != record.tags["data_fingerprint"]
+    ):
+        if unsound := comparison.judge.against_chance(comparison.scores):
+            log.warning(f"{day} looks broken, so the champion keeps its old state: {unsound}")
             return
-        version = registry.add(
-            _refreshed(rival.version, any_record, measured), rival.with_state(today(), context)
-        )
-        registry.tag(
-            version,
-            gate="refresh",
-            gate_reason=f"no challenger passed, so version {rival.version.version} goes on",
-        )
+        refreshed = _refreshed(rival.version, record, measured)
+        version = registry.add(refreshed, rival.repackaged(rival.part("ranker"), today))
+        reason = f"no challenger took over, so version {rival.version.version} goes on"
+        registry.tag(version, gate="refresh", gate_reason=reason, batch=batch)
         registry.set_alias("champion", version)
         log.info("%s: the champion is refreshed as version %s", day, version.version)
-
-
-def _write_latest(project: Project, registry: Registry) -> None:
-    if version := registry.aliased("champion"):
-        about = {
-            "name": registry.name,
-            "version": int(version.version),
-            "uri": registry.uri(version),
-            "model": version.tags["model"],
-        }
-        latest = {"format": LATEST_FORMAT, "day": version.tags["day"], "champion": about}
-        with replacing(project.warehouse.latest) as draft:
-            draft.write_text(json.dumps(latest, indent=2) + "\n")
 
 
 def run(project: Project, day: date) -> None:
     config = project.config
     records = {choice.name: _record(project, day, choice) for choice in config.rankers}
     settled = fingerprint(config.gate.model_dump())
+    batch = fingerprint(settled, [record.fingerprint for record in records.values()])
     registry = Registry(config, "ranker")
     with registry.lock, ExitStack() as stack:
         versions = [registry.find(record.fingerprint) for record in records.values()]
         if all(version and version.tags.get("settled") == settled for version in versions):
             log.info("%s is registered already, and nothing has changed", day)
         else:
-            _decide(project, day, registry, records, stack)
+            reigning = registry.aliased("champion")
+            if not (reigning and reigning.tags.get("batch") == batch):  # Else only the end is left.
+                _decide(project, day, registry, records, batch, stack)
             for version in filter(None, (registry.find(r.fingerprint) for r in records.values())):
                 registry.tag(version, settled=settled)
-        _write_latest(project, registry)
+        aliases.publish(project.warehouse, registry)

@@ -29,13 +29,15 @@ def check(choice: Choice) -> None:
 def _fit(config: Config, choice: Choice, days: list[Output], folder: Path) -> Output:
     ranker, started = configured(choice, RANKERS, "rankers"), time.perf_counter()
     share = config.training.max_rows / sum(day.meta["rows"] for day in days)
-    rng, tables = np.random.default_rng(config.seed), []
-    for day in days:
-        table = features.read(day)
-        tables.append(table if share >= 1 else table.filter(rng.random(len(table)) < share))
+    rng = np.random.default_rng(config.seed)
+    tables = [
+        part if share >= 1 else part.filter(rng.random(len(part)) < share)
+        for day in days
+        for part in features.stream(day)
+    ]
     # A ready-made vector has no columns on days before its table had any.
     rows = pa.concat_tables(tables, promote_options="default")
-    facts = fitting.fit(ranker, rows, len(tables[-1]), config, folder)
+    facts = fitting.fit(ranker, rows, int(days[-1].meta["rows"] * min(share, 1)), config, folder)
     meta = {"options": _options(choice), "facts": facts, "seconds": time.perf_counter() - started}
     return Output(folder, digest_of(folder), meta)
 

@@ -15,8 +15,19 @@ from recmill.gate import Judge
 
 @dataclass(frozen=True)
 class Verdict:
-    decision: Literal["promoted", "passed", "rejected", "historical", "refresh"]
+    decision: Literal["promoted", "pending", "passed", "rejected", "historical", "refresh"]
     reason: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The champion's scores, on the test rows that it was not trained on."""
+
+    judge: Judge
+    scores: NDArray
+
+    def metrics(self) -> dict[str, float]:
+        return metrics.summary(self.judge.labels, self.scores, self.judge.users)
 
 
 def judge_of(gate: Gate, test: pa.Table) -> Judge:
@@ -47,7 +58,7 @@ def decide(
         for name in losses:
             reason = verdicts[name].reason
             verdicts[name] = (
-                Verdict("promoted", reason)
+                Verdict("pending" if gate.approval else "promoted", reason)
                 if name == best
                 else Verdict("passed", f"{reason}; {best} was chosen")
             )

@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from recmill.credentials import expanded
 from recmill.errors import InputError
 from recmill.options import Options
 
@@ -176,6 +177,9 @@ class Graph(Options):
     """The window, which ends with the week's Sunday."""
     visit_gap_minutes: PositiveFloat | None = 60
     """A longer pause starts a new visit. With `null`, a user's history is one visit."""
+    max_events: PositiveInt = 10_000_000
+    """With more positives than this, Item2vec and the evaluation take a sample of users. An event
+    takes about 200 bytes of memory. The graph always counts them all."""
     holdout: float = Field(0.05, ge=0, lt=1)
     """The share of visits kept out of training, to evaluate on."""
 
@@ -210,6 +214,46 @@ class Gate(Options):
     """The level of the intervals."""
     resamples: int = Field(400, ge=50)
     """Bootstrap samples of users."""
+    approval: bool = False
+    """Hold the winner as `pending` until someone runs `recmill approve`."""
+
+
+class Schedule(Options):
+    """How the DAGs wait, retry and report. `recmill run` uses none of this."""
+
+    ready: Literal["grace", "marker", "event"] = "grace"
+    """What says that a day is complete: a delay, a marker file, or an event of a later day."""
+    grace_minutes: float = Field(30, ge=0)
+    """For `grace`: the delay after the day's end."""
+    marker: ConfigPath | None = None
+    """For `marker`: the file, with the day as `strftime` codes, as in `logs/%Y-%m-%d/_SUCCESS`."""
+    wait_hours: PositiveFloat = 12
+    """A run fails if its day is not ready after this long."""
+    poll_minutes: PositiveFloat = 5
+    """The pause between two looks."""
+    retries: NonNegativeInt = 2
+    """For a task that fails for any reason but bad config or input."""
+    retry_minutes: PositiveFloat = 5
+    """The pause before a retry."""
+    timeout_hours: PositiveFloat = 6
+    """For one task."""
+    pool: Text = "recmill"
+    """The Airflow pool that limits how many heavy tasks run at once."""
+    webhook: Text | None = None
+    """A URL that gets a JSON message when a task has failed for good. `${NAME}` is expanded."""
+
+    @model_validator(mode="after")
+    def _marker_given(self) -> Self:
+        if (self.ready == "marker") != (self.marker is not None):
+            raise ValueError("`ready: marker` and `marker` go together")
+        return self
+
+
+class Retention(Options):
+    """What `recmill prune` keeps."""
+
+    days: PositiveInt = 90
+    """Counted back from the newest day that was run. What the next run needs is always kept."""
 
 
 class Spark(Options):
@@ -225,7 +269,8 @@ class Mlflow(Options):
     """Where models and metrics go."""
 
     uri: Text | None = None
-    """The tracking and registry URI. By default `sqlite:///<home>/mlflow.db`."""
+    """The tracking and registry URI. By default `sqlite:///<home>/mlflow.db`. `${NAME}` is
+    expanded, which keeps a password out of the file."""
 
 
 class Config(Options):
@@ -262,6 +307,8 @@ class Config(Options):
     graph: Graph = Graph()
     training: Training = Training()
     gate: Gate = Gate()
+    schedule: Schedule = Schedule()
+    retention: Retention = Retention()
     spark: Spark = Spark()
     mlflow: Mlflow = Mlflow()
 
@@ -293,7 +340,7 @@ class Config(Options):
 
     @property
     def mlflow_uri(self) -> str:
-        return self.mlflow.uri or f"sqlite:///{self.home / 'mlflow.db'}"
+        return expanded(self.mlflow.uri or "") or f"sqlite:///{self.home / 'mlflow.db'}"
 
     def tables(self) -> dict[str, Table]:
         """The side tables that are set, under `item` and `user`."""

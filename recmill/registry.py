@@ -3,7 +3,8 @@
 import math
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from importlib.metadata import version as installed
@@ -12,13 +13,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, Run
 from mlflow.entities.model_registry import ModelVersion
-from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from recmill.config import Config
-from recmill.warehouse import Warehouse
+from recmill.warehouse import Warehouse, replacing
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,22 @@ class Record:
     metrics: Mapping[str, float] = field(default_factory=dict)
 
 
+def pages(fetch: Callable[[str | None], Any]) -> list[Any]:
+    found = list(page := fetch(None))
+    while page.token:
+        found += (page := fetch(page.token))
+    return found
+
+
 def day_of(version: ModelVersion) -> date:
     return date.fromisoformat(version.tags["day"])
+
+
+def _create_database(path: Path) -> None:
+    """MLflow cannot finish migrations that were cut off on SQLite, so they run on a draft."""
+    if not path.exists():
+        with replacing(path) as draft:
+            mlflow.MlflowClient(f"sqlite:///{draft}").search_experiments()
 
 
 class Registry:
@@ -70,6 +85,8 @@ class Registry:
         mlflow.set_tracking_uri(config.mlflow_uri)
         mlflow.set_registry_uri(config.mlflow_uri)
         with warehouse.lock("mlflow-setup"):  # Parallel first use races on the migrations.
+            if not config.mlflow.uri:
+                _create_database(config.home / "mlflow.db")
             self.client = mlflow.MlflowClient()
             experiment = self.client.get_experiment_by_name(config.name)
             # A server chooses where artifacts go; a database would use the working directory.
@@ -95,9 +112,32 @@ class Registry:
     def set_alias(self, alias: str, version: ModelVersion) -> None:
         self.client.set_registered_model_alias(self.name, alias, version.version)
 
+    def versions(self, **tags: str) -> list[ModelVersion]:
+        """Those that have these tags, oldest first."""
+        query = " and ".join(
+            [f"name = '{self.name}'", *(f"tags.{k} = '{v}'" for k, v in tags.items())]
+        )
+        found = pages(lambda token: self.client.search_model_versions(query, page_token=token))
+        return sorted(found, key=lambda version: int(version.version))
+
     def find(self, fingerprint: str) -> ModelVersion | None:
-        query = f"name = '{self.name}' and tags.fingerprint = '{fingerprint}'"
-        return next(iter(self.client.search_model_versions(query)), None)
+        return next(iter(self.versions(fingerprint=fingerprint)), None)
+
+    def runs(self, query: str = "") -> list[Run]:
+        return pages(
+            lambda token: self.client.search_runs([self.experiment], query, page_token=token)
+        )
+
+    @contextmanager
+    def downloaded(self, version: ModelVersion) -> Iterator[Path]:
+        with TemporaryDirectory() as scratch:
+            yield Path(mlflow.artifacts.download_artifacts(self.uri(version), dst_path=scratch))
+
+    def delete_artifacts(self, run: Run) -> None:
+        """The run keeps its metrics."""
+        if self.client.list_artifacts(run.info.run_id):
+            get_artifact_repository(run.info.artifact_uri).delete_artifacts("model")
+        self.client.set_tag(run.info.run_id, "pruned", "true")
 
     def tag(self, version: ModelVersion, **tags: str) -> None:
         for key, value in tags.items():
@@ -108,24 +148,23 @@ class Registry:
         """The version with the record's fingerprint, registered first if there is none."""
         if existing := self.find(record.fingerprint):
             return existing
+        for cut_off in self.runs(f"tags.fingerprint = '{record.fingerprint}'"):
+            self.delete_artifacts(cut_off)
+            self.client.delete_run(cut_off.info.run_id)
         named = {"model": record.model, "day": record.day, "fingerprint": record.fingerprint}
         tags = {key: str(value) for key, value in {**record.tags, **named}.items()}
         run = self.client.create_run(
             self.experiment, tags=tags, run_name=f"{record.day} {record.model}"
         ).info
-        try:
-            now = int(time.time() * 1000)
-            self.client.log_batch(
-                run.run_id,
-                [Metric(k, v, now, 0) for k, v in record.metrics.items() if math.isfinite(v)],
-                [Param(key, str(value)) for key, value in record.params.items()],
-            )
-            with TemporaryDirectory() as scratch:
-                package.save(Path(scratch) / "model")
-                self.client.log_artifacts(run.run_id, scratch)
-        except (MlflowException, OSError):
-            self.client.set_terminated(run.run_id, "FAILED")
-            raise
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run.run_id,
+            [Metric(k, v, now, 0) for k, v in record.metrics.items() if math.isfinite(v)],
+            [Param(key, str(value)) for key, value in record.params.items()],
+        )
+        with TemporaryDirectory() as scratch:
+            package.save(Path(scratch) / "model")
+            self.client.log_artifacts(run.run_id, scratch)
         self.client.set_terminated(run.run_id)
         # The version comes last and carries its tags, so a version that exists is whole.
         source = f"{run.artifact_uri}/model"

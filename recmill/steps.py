@@ -18,12 +18,16 @@ class Step:
     name: str
     doc: str
     each: Literal["embeddings", "rankers"] | None = None
+    publishes: str | None = None
+    """The Airflow asset that it updates."""
 
     def tasks(self, config: "Config") -> list[str | None]:
         """The `--only` value of each task."""
         return [choice.name for choice in getattr(config, self.each)] if self.each else [None]
 
 
+READY = Step("ready", "Wait until the data of the day is complete.")
+"""Only the DAGs begin with this."""
 INGEST = Step("ingest", "Read new and changed files into clean events by day.")
 
 WEEKLY = (
@@ -31,15 +35,19 @@ WEEKLY = (
     Step("graph", "Cut the window into visits and build the item graph."),
     Step("embed", "Train one embedding snapshot.", each="embeddings"),
     Step("evaluate_embeddings", "Test each snapshot on held-out links."),
-    Step("register_embeddings", "Register each snapshot in MLflow."),
+    Step("register_embeddings", "Register each snapshot in MLflow.", publishes="embeddings"),
 )
 
 DAILY = (
     INGEST,
     Step("features", "Build the daily state, and join each day's rows to the state before it."),
     Step("train", "Train and calibrate one ranker.", each="rankers"),
-    Step("evaluate", "Score the test days and publish the predictions table."),
-    Step("register", "Register each ranker in MLflow and apply the gate."),
+    Step(
+        "evaluate",
+        "Score the test days and publish the predictions table.",
+        publishes="predictions",
+    ),
+    Step("register", "Register each ranker in MLflow and apply the gate.", publishes="ranker"),
 )
 
-STEPS = {step.name: step for step in WEEKLY + DAILY}
+STEPS = {step.name: step for step in (READY, *WEEKLY, *DAILY)}

@@ -5,6 +5,7 @@ files go to a fresh folder, and it exists once its manifest does. Manifests are 
 so a published output never changes and a killed step leaves only files that nothing points to.
 """
 
+import fcntl
 import hashlib
 import json
 import os
@@ -69,6 +70,10 @@ def _draft(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 class Warehouse:
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -76,16 +81,54 @@ class Warehouse:
         self.latest = home / "out" / "latest.json"
         self.artifacts = home / "artifacts"
         self.airflow = home / "airflow"
+        self.logs = home / "logs"
+        self.forgotten = home / "forgotten.json"
+        self.all_predictions = home / "out" / "predictions"
+        self.all_rejected = home / "out" / "rejected"
 
     def predictions(self, day: date) -> Path:
-        return self.home / "out" / "predictions" / f"day={day}" / "part-0.parquet"
+        return self.all_predictions / f"day={day}" / "part-0.parquet"
 
     def rejected(self, file: Path) -> Path:
-        return self.home / "out" / "rejected" / f"{file.name}-{fingerprint(file)[:8]}.parquet"
+        return self.all_rejected / f"{file.name}-{fingerprint(file)[:8]}.parquet"
 
     def lock(self, name: str) -> FileLock:
         """A lock across processes, which the system releases if its holder dies."""
         return FileLock(self.home / "locks" / f"{name}.lock")
+
+    @contextmanager
+    def in_use(self, alone: bool = False) -> Iterator[None]:
+        """Steps share the warehouse. Whatever deletes from it waits to have it alone."""
+        (self.home / "locks").mkdir(parents=True, exist_ok=True)
+        with (self.home / "locks" / "in-use.lock").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            yield
+
+    def keys(self, table: str) -> list[str]:
+        return sorted({file.parent.name for file in self.root.glob(f"{table}/manifests/*/*.json")})
+
+    def surplus(self, keep: Callable[[str, str, Output], bool]) -> list[Path]:
+        """What to remove, in order, to leave only the outputs for which `keep(table, key, output)`.
+
+        Manifests come first. Files that no manifest points to, which killed steps leave, go too.
+        """
+        manifests, kept = [], set()
+        for path in sorted(self.root.glob("*/manifests/*/*.json")):
+            table, key = path.parents[2].name, path.parent.name
+            if (output := self.find(table, key, path.stem)) and keep(table, key, output):
+                kept.add(output.path)
+            else:
+                manifests.append(path)
+        above = {parent for path in kept for parent in path.parents}
+
+        def unused(path: Path) -> list[Path]:
+            if path in kept or not path.exists():
+                return []
+            return (
+                [p for child in path.iterdir() for p in unused(child)] if path in above else [path]
+            )
+
+        return manifests + [p for batch in self.root.glob("*/data/*") for p in unused(batch)]
 
     def find(self, table: str, key: Key, inputs: str) -> Output | None:
         path = self._manifest(table, key, inputs)

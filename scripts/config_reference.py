@@ -19,6 +19,8 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`graph`": config.Graph,
     "`training`": config.Training,
     "`gate`": config.Gate,
+    "`schedule`": config.Schedule,
+    "`retention`": config.Retention,
     "`spark`": config.Spark,
     "`mlflow`": config.Mlflow,
     "An entry of `embeddings` or `rankers`": config.Choice,

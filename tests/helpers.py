@@ -1,5 +1,6 @@
 """Small projects for tests."""
 
+import os
 import subprocess
 import sys
 from datetime import date
@@ -20,6 +21,12 @@ QUICK = {
     "embeddings": [{"model": "eges", "walks": 5}],
     "rankers": [{"model": "gbdt_lr", "trees": 60}],
     "gate": {"min_users": 50, "min_positives": 100, "resamples": 100},
+}
+SHORT = QUICK | {
+    "features": {"windows": [2]},
+    "training": {"days": 2},
+    "graph": {"days": 3},
+    "gate": QUICK["gate"] | {"margin": 0.5},
 }
 
 
@@ -83,6 +90,8 @@ def aliases(folder, name="shop-ranker"):
     return {k: int(v) for k, v in client(folder).get_registered_model(name).aliases.items()}
 
 
-def recmill(*arguments, cwd=None):
+def recmill(*arguments, cwd=None, env=None):
     command = [sys.executable, "-P", "-m", "jobs", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    return subprocess.run(
+        command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True
+    )

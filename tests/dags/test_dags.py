@@ -53,7 +53,8 @@ def test_the_order_of_tasks_and_the_day_of_each_scheduled_run(tmp_path):
         found["a_daily"]
         == found["b_daily"]
         == {
-            "ingest": [],
+            "ready": [],
+            "ingest": ["ready"],
             "features": ["ingest"],
             "train_gbdt_lr": ["features"],
             "train_wide_deep": ["features"],

@@ -2,15 +2,18 @@
 
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import mlflow
 import pandas as pd
 import pytest
 from mlflow.exceptions import MlflowException
 
-from jobs import state
+from jobs import overrides, state, status
+from recmill.errors import InputError
 from recmill.registry import Registry
-from tests.helpers import QUICK, aliases, client, edit, jan, reopen, run_day, versions
+from recmill.steps import DAILY
+from tests.helpers import QUICK, aliases, client, edit, jan, recmill, reopen, run_day, versions
 
 USELESS = [{"model": "gbdt", "trees": 1, "leaves": 2}]
 
@@ -154,3 +157,56 @@ def test_a_run_that_died_while_promoting_is_finished_by_the_next(folder, monkeyp
     run_day(folder, jan(9))
     assert (gates(folder), aliases(folder)) == (["promoted"] * 2, {"champion": 2, "previous": 1})
     assert latest(folder) == ("2024-01-09", 2)
+
+
+def test_two_promotions_at_once_leave_the_newer_day(folder):
+    edit(folder, gate=QUICK["gate"] | {"margin": 0.1})
+    for day in (9, 10):
+        run_day(folder, jan(day), DAILY[:-1])
+    with ThreadPoolExecutor(3) as pool:
+        done = list(
+            pool.map(
+                lambda day: recmill("job", "register", "--day", jan(day), cwd=folder), (10, 9, 10)
+            )
+        )
+    assert [process.returncode for process in done] == [0, 0, 0]
+    assert sorted(version.tags["day"][-2:] for version in versions(folder)) == ["08", "09", "10"]
+    assert latest(folder) == ("2024-01-10", aliases(folder)["champion"])
+
+
+def test_a_rollback_survives_reruns(folder):
+    with pytest.raises(InputError, match="no previous champion"):
+        overrides.rollback(reopen(folder), None)
+    edit(folder, gate=QUICK["gate"] | {"margin": 0.1})
+    run_day(folder, jan(9))
+    assert recmill("rollback", cwd=folder).returncode == 0
+    run_day(folder, jan(9))
+    assert (aliases(folder), latest(folder)) == ({"champion": 1}, ("2024-01-08", 1))
+    assert "gbdt_lr: rolled back" in status.report(reopen(folder))
+
+    # A late event of the test day makes a new version, of the same weights.
+    change(folder, 9, lambda rows: pd.concat([rows, rows[:1].assign(user_id="late")]))
+    run_day(folder, jan(9))
+    assert gates(folder)[2:] == ["rejected", "refresh"]
+    first, *_, champion = versions(folder)
+    assert champion.tags["weights_fingerprint"] == first.tags["weights_fingerprint"]
+
+
+def test_approval_holds_the_winner_and_keeps_the_champion_fresh(folder):
+    edit(folder, gate=QUICK["gate"] | {"margin": 0.1, "approval": True})
+    run_day(folder, jan(10))
+    assert gates(folder) == ["promoted", "pending", "refresh"]
+    assert aliases(folder) == {"champion": 3, "pending": 2}
+    report = recmill("status", cwd=folder).stdout
+    for text in (
+        "Champion:     version 3",
+        "recmill approve 2",
+        "Missing days: 2024-01-09",
+        "days behind",
+    ):
+        assert text in report
+    with pytest.raises(InputError, match="version 2 is"):
+        overrides.approve(reopen(folder), 1)
+    assert recmill("approve", 2, cwd=folder).returncode == 0
+    run_day(folder, jan(10))
+    assert (aliases(folder), latest(folder)) == ({"champion": 2, "previous": 3}, ("2024-01-10", 2))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
+from mlflow.exceptions import MlflowException
 
 from recmill import metrics
 from tests.helpers import QUICK, aliases, client, jan, predictions, recmill, run_day, versions
@@ -97,6 +98,8 @@ def test_it_takes_raw_ids_and_any_spelling_of_time_and_context(folder):
     assert scores.shape == (3,)
     assert ((scores > 0) & (scores < 1)).all()
     np.testing.assert_allclose(model.predict(rows[::-1]), scores[::-1], atol=1e-6)
+    with pytest.raises(MlflowException, match=r"missing inputs \['item'\]"):
+        model.predict(rows[["user"]])
     noon = pd.Timestamp("2024-01-10 12:00", tz="America/New_York")
     for time in [
         noon,

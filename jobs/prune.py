@@ -1,0 +1,116 @@
+"""`recmill prune`: what is past its retention, and what killed steps left behind."""
+
+import json
+from collections import Counter
+from datetime import date
+from pathlib import Path
+
+from mlflow.entities.model_registry import ModelVersion
+
+from jobs import ingest
+from jobs.periods import MAX_TEST_DAYS
+from jobs.project import Project
+from recmill.days import shift
+from recmill.registry import Registry, day_of, pages
+from recmill.warehouse import Output, remove
+
+
+def _needed_days(project: Project) -> int:
+    """How far back the run of a day reads."""
+    config = project.config
+    behind_a_state = max(project.schema.windows[-1], config.graph.days + 6)
+    return MAX_TEST_DAYS + config.training.days + behind_a_state
+
+
+def _paths(project: Project, retained_from: date, needed_from: date) -> list[Path]:
+    warehouse = project.warehouse
+    sources = [
+        ingest.log_files(project),
+        *(ingest.table_files(project, s) for s in project.config.tables()),
+    ]
+    current = {output.path for files in sources for output in files.values()}
+    current |= {output.path for output in ingest.tables(project).values()}
+
+    def keep(table: str, key: str, output: Output) -> bool:
+        if table in ("files", "tables"):
+            return output.path in current
+        return date.fromisoformat(key) >= min(retained_from, needed_from)
+
+    days = sorted(warehouse.all_predictions.glob("day=*"))
+    return warehouse.surplus(keep) + [path for path in days if path.name < f"day={retained_from}"]
+
+
+def _versions(
+    registries: list[Registry], retained_from: date, needed_from: date
+) -> list[ModelVersion]:
+    """The first registry is the ranker's. The rest are of snapshots, which later runs refer to."""
+    protected: set[tuple[str, int]] = set()
+    for registry in registries:
+        for alias in registry.client.get_registered_model(registry.name).aliases:
+            if version := registry.aliased(alias):
+                protected.add((version.name, int(version.version)))
+                for tag in ("embeddings", "trained_with_embeddings"):
+                    used = json.loads(version.tags.get(tag, "{}"))
+                    protected |= {(name, number) for name in used for number in used[name]}
+    return [
+        version
+        for place, registry in enumerate(registries)
+        for version in registry.versions()
+        if day_of(version) < (min(retained_from, needed_from) if place else retained_from)
+        and (version.name, int(version.version)) not in protected
+    ]
+
+
+def _show(project: Project, paths: list[Path], versions: list[ModelVersion]) -> None:
+    sizes: Counter[str] = Counter()
+    for path in paths:
+        files = path.rglob("*") if path.is_dir() else [path]
+        group = "/".join(path.relative_to(project.config.home).parts[:2])
+        sizes[group] += sum(file.stat().st_size for file in files if file.is_file())
+    for group, size in sorted(sizes.items()):
+        print(f"  {group}: {size / 1e6:,.1f} MB")
+    for name in dict.fromkeys(version.name for version in versions):
+        numbers = ", ".join(str(v.version) for v in versions if v.name == name)
+        print(f"  {name}, with artifacts: versions {numbers}")
+
+
+def prune(project: Project, confirmed: bool) -> None:
+    config = project.config
+    registries = [Registry(config, kind) for kind in ["ranker", *project.schema.embeddings]]
+    # Not the clock, nor a run of a mistyped year: a stalled project must not lose everything.
+    if not (rankers := registries[0].versions()):
+        print("Nothing has been registered yet, so nothing is old.")
+        return
+    newest = max(map(day_of, rankers))
+    retained_from, needed_from = (
+        shift(newest, 1 - config.retention.days),
+        shift(newest, -_needed_days(project)),
+    )
+    paths, versions = (
+        _paths(project, retained_from, needed_from),
+        _versions(registries, retained_from, needed_from),
+    )
+    client = registries[0].client
+    owners = pages(lambda token: client.search_model_versions(page_token=token))
+    in_use = {v.run_id for v in owners} - {v.run_id for v in versions}
+    runs = [
+        run
+        for run in registries[0].runs("tags.fingerprint != ''")
+        if run.info.run_id not in in_use and "pruned" not in run.data.tags
+    ]
+
+    print(f"Keeping {retained_from} onward, and what the run of {newest} needs.")
+    if not (paths or runs):
+        print("There is nothing to remove.")
+        return
+    print("Removing:" if confirmed else "`recmill prune --yes` would remove:")
+    _show(project, paths, versions)
+    if len(runs) > len(versions):
+        print(f"  the artifacts of {len(runs) - len(versions)} runs that have no version")
+    if confirmed:
+        for path in paths:
+            remove(path)
+        for version in versions:
+            client.delete_model_version(version.name, version.version)
+        for run in runs:
+            registries[0].delete_artifacts(run)

@@ -1,0 +1,98 @@
+"""recmill and its models in environments of their own, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+import requests
+
+from tests.helpers import SHORT, client, jan, run_day
+from tests.production.servers import free_port, running, until
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[2]
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def environment(folder):
+    call(sys.executable, "-m", "venv", folder)
+    return folder / "bin"
+
+
+def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
+    source, tools = tmp_path / "source", environment(tmp_path / "env")
+    for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, source / name)
+    for command in (
+        "init -q",
+        "add -A",
+        "-c user.name=test -c user.email=test@localhost commit -qm all",
+    ):
+        call("git", *command.split(), cwd=source)
+    call(tools / "pip", "wheel", "--no-deps", "-w", tmp_path, source)
+    (wheel,) = tmp_path.glob("*.whl")
+
+    # The second demo finds the first one's outputs, and runs all the DAGs' tasks again.
+    for package in (wheel, f"git+{source.as_uri()}"):
+        call(tools / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", package)
+        output = call(tools / "recmill", "demo", "--events", 30_000, cwd=tmp_path)
+        assert "Loaded from MLflow" in output
+        call(tools / "pip", "uninstall", "-y", "recmill")
+    shutil.rmtree(tools.parent)
+
+
+def test_versions_are_served_with_only_their_own_requirements(shop, tmp_path):
+    shop.write(tmp_path, **SHORT | {"rankers": ["wide_deep", "gbdt_lr"]})
+    run_day(tmp_path, jan(9))
+    tools, store = environment(tmp_path / "env"), client(tmp_path).tracking_uri
+    rows = pd.DataFrame(
+        {"user": ["u1", "stranger"], "item": ["i1", "unheard of"], "position": [2, 3]}
+    )
+    for uri in ("models:/shop-ranker/1", "models:/shop-ranker/2"):
+        call(
+            tools / "pip",
+            "install",
+            "--no-compile",
+            "-r",
+            mlflow.pyfunc.get_model_dependencies(uri),
+        )
+        port = free_port()
+        command = [
+            tools / "mlflow",
+            "models",
+            "serve",
+            "-m",
+            uri,
+            "--env-manager",
+            "local",
+            "-p",
+            port,
+        ]
+        settings = os.environ | {"MLFLOW_TRACKING_URI": store, "PATH": f"{tools}:/usr/bin:/bin"}
+        with running(command, tmp_path / "serve.log", cwd=tmp_path, env=settings):
+            url = f"http://127.0.0.1:{port}"
+            until(lambda url=url: requests.get(f"{url}/ping").ok, 120, "the model server")
+            answer = requests.post(
+                f"{url}/invocations", json={"dataframe_records": rows.to_dict("records")}
+            )
+            assert answer.json()["predictions"] == pytest.approx(
+                mlflow.pyfunc.load_model(uri).predict(rows)
+            )
+            refused = requests.post(
+                f"{url}/invocations", json={"dataframe_records": [{"user": "u1"}]}
+            )
+            assert refused.status_code == 400 and "missing inputs ['item']" in refused.text
+        installed = call(tools / "pip", "freeze")
+        assert not [name for name in ("recmill", "torch", "pyspark") if name in installed]
+    shutil.rmtree(tools.parent)
