@@ -11,7 +11,7 @@ from tests.helpers import QUICK, SHORT, aliases, client, edit, jan, reopen, run_
 
 
 def files(folder):
-    return {path for path in (folder / ".recmill").rglob("*.parquet")}
+    return set((folder / ".recmill").rglob("*.parquet"))
 
 
 def test_prune(tmp_path, capsys, caplog):
