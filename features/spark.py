@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
@@ -30,6 +31,8 @@ def session(config: Config) -> SparkSession:
         "spark.master": config.spark.master,
         "spark.driver.memory": "4g",
         "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC {quiet}",
+        # Never used, but Spark would create it in the working directory.
+        "spark.sql.warehouse.dir": tempfile.gettempdir(),
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
         "spark.sql.legacy.javaCharsets": True,

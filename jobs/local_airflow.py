@@ -29,6 +29,8 @@ class LocalAirflow:
             "RECMILL_CONFIG": str(config_file.absolute()),
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(files("dags")),
+            # Scheduler, API server and DAG processor all write to it.
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.home}/airflow.db?timeout=60",
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__API__HOST": "127.0.0.1",
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",

@@ -54,11 +54,14 @@ class Airflow:
         self.headers = {"Authorization": f"Bearer {login.json()['access_token']}"}
 
     def call(self, method, path, **body):
-        answer = requests.request(
-            method, f"{self.url}/api/v2/{path}", json=body or None, headers=self.headers
-        )
+        url = f"{self.url}/api/v2/{path}"
+        for _ in range(10):  # 503 is its answer when SQLite is busy. Its own pages ask again too.
+            answer = requests.request(method, url, json=body or None, headers=self.headers)
+            if answer.status_code != 503:
+                break
+            time.sleep(1)
         assert answer.ok or answer.status_code == 404, answer.text
-        return answer.json() if answer.ok else {}
+        return answer.json() if answer.ok and answer.content else {}
 
     def runs(self, dag, kind):
         found = self.call("GET", f"dags/{dag}/dagRuns?limit=100&run_type={kind}")

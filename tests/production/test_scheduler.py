@@ -209,6 +209,15 @@ def test_a_day_that_never_comes_fails_and_an_empty_one_is_skipped(up):
     assert (states["ready"], states["register"]) == ("success", "skipped")
 
 
+def test_a_service_that_dies_is_started_again(up):
+    def processor():
+        own = psutil.Process(up.process.pid).children()
+        return next((p for p in own if "dag-processor" in " ".join(p.cmdline())), None)
+
+    (old := processor()).kill()
+    assert until(lambda: not old.is_running() and processor(), 60, "a new DAG processor") != old
+
+
 def test_ctrl_c_stops_everything(up):
     members = family(up)
     os.kill(up.process.pid, signal.SIGINT)
