@@ -33,8 +33,7 @@ class EventReader:
         self.needed = [source.user, source.item, source.time, *context, *outcome, *filtered]
 
     def read(self, text: DataFrame) -> Reading:
-        source = self.source
-        rows = text.where(F.col("row").rlike(r"[^\s{},;|]"))  # Spreadsheets leave empty rows.
+        source, rows = self.source, text
         problems: dict[str, Column] = {}
         if self.where:
             rows = self.where.added_to(rows)

@@ -97,6 +97,7 @@ def take_in(
     with TemporaryDirectory(dir=folder) as scratch:
         try:
             if text := read_text(spark, reader.source, files, reader.needed, Path(scratch)):
+                text = text.where(F.col("row").rlike(r"[^\s{},;|]"))  # Spreadsheets' empty rows.
                 if forgotten and reader.user:
                     user = F.sha2(F.coalesce(text_of(reader.user), F.lit("")), 256)
                     text = text.where(~user.isin(forgotten))

@@ -43,14 +43,9 @@ def run_days(project: Project, days: list[date]) -> None:
         for step in STEPS.values():  # A mistyped option should not wait for Spark.
             for choice in _choices(project, step):
                 _module(step).check(choice)
-        done: set[tuple[Step, date]] = set()
+        order = []
         for day in days:
-            for steps, when in (
-                (WEEKLY if config.embeddings else (), last_sunday(day)),
-                (DAILY, day),
-            ):
-                for step in steps:
-                    if (step, when) not in done:
-                        done.add((step, when))
-                        if not run_step(project, step, when):
-                            done.update((later, when) for later in steps[steps.index(step) :])
+            order += [(step, last_sunday(day)) for step in WEEKLY if config.embeddings]
+            order += [(step, day) for step in DAILY]
+        for step, day in dict.fromkeys(order):
+            run_step(project, step, day)

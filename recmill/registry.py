@@ -151,11 +151,10 @@ class Registry:
         for cut_off in self.runs(f"tags.fingerprint = '{record.fingerprint}'"):
             self.delete_artifacts(cut_off)
             self.client.delete_run(cut_off.info.run_id)
-        named = {"model": record.model, "day": record.day, "fingerprint": record.fingerprint}
-        tags = {key: str(value) for key, value in {**record.tags, **named}.items()}
-        run = self.client.create_run(
-            self.experiment, tags=tags, run_name=f"{record.day} {record.model}"
-        ).info
+        named = {"day": record.day, "model": record.model}  # First, as MLflow's pages show them.
+        given = {**named, **record.tags, **named, "fingerprint": record.fingerprint}
+        tags, title = {k: str(v) for k, v in given.items()}, f"{record.day} {record.model}"
+        run = self.client.create_run(self.experiment, tags=tags, run_name=title).info
         now = int(time.time() * 1000)
         self.client.log_batch(
             run.run_id,
@@ -168,4 +167,6 @@ class Registry:
         self.client.set_terminated(run.run_id)
         # The version comes last and carries its tags, so a version that exists is whole.
         source = f"{run.artifact_uri}/model"
-        return self.client.create_model_version(self.name, source, run.run_id, tags)
+        return self.client.create_model_version(
+            self.name, source, run.run_id, tags, description=title
+        )

@@ -12,7 +12,9 @@ def items(folder, name, content, **keys):
     return project(folder, LOG | {name: content}, items={"path": name, "id": "id", **keys})
 
 
-TEXT = 'id,my.kind,tags,price,v\na,1.0,x| y|x,12,"[1, 2]"\na,1.0,x| y|x,12,"[1, 2]"\nb,,,NA,\n'
+TEXT = (
+    'id,my.kind,tags,price,v\na,1.0,x| y|x,12,"[1, 2]"\na,1.0,x| y|x,12,"[1, 2]"\nb,,,NA,\n,,,,\n'
+)
 TYPED = pd.DataFrame(
     {
         "id": ["a", "b"],
