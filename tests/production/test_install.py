@@ -45,7 +45,7 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
 
     # The second demo finds the first one's outputs, and runs all the DAGs' tasks again.
     for package in (wheel, f"git+{source.as_uri()}"):
-        call(tools / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", package)
+        call(tools / "pip", "install", "-c", ROOT / "constraints.txt", package)
         output = call(tools / "recmill", "demo", "--events", 30_000, cwd=tmp_path)
         assert "Loaded from MLflow" in output
         call(tools / "pip", "uninstall", "-y", "recmill")
@@ -63,7 +63,6 @@ def test_versions_are_served_with_only_their_own_requirements(shop, tmp_path):
         call(
             tools / "pip",
             "install",
-            "--no-compile",
             "-r",
             mlflow.pyfunc.get_model_dependencies(uri),
         )
