@@ -40,6 +40,7 @@ def session(config: Config) -> SparkSession:
         "spark.sql.legacy.timeParserPolicy": "CORRECTED",
         "spark.sql.sources.partitionColumnTypeInference.enabled": False,
         "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": 2,
+        "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": False,
     }
     if config.spark.master.startswith(("local", "spark://127.0.0.1:", "spark://localhost:")):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -1,11 +1,11 @@
-"""`prune` and `forget`."""
+"""`prune`, `forget` and the memory budgets."""
 
 import mlflow
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from jobs import forget, overrides, prune
+from jobs import forget, graph, overrides, prune
 from recmill.simulator import simulate
 from tests.helpers import QUICK, SHORT, aliases, client, edit, jan, reopen, run_day, versions
 
@@ -95,3 +95,14 @@ def test_forget(shop, tmp_path, caplog):
     assert {
         path.relative_to(home / "artifacts").parts[0] for path in holding(home / "artifacts")
     } == {version.run_id for version in versions(tmp_path)[:2]}
+
+
+def test_trainers_sample_down_to_their_budgets(shop, tmp_path):
+    budgets = {"training": {"days": 4, "max_rows": 4000}, "graph": {"max_events": 1000}}
+    shop.write(tmp_path, **SHORT | budgets)
+    run_day(tmp_path, jan(9))
+    logged = client(tmp_path).get_run(versions(tmp_path)[0].run_id).data.metrics
+    assert logged["fit_train_rows"] + logged["fit_valid_rows"] == pytest.approx(4000, rel=0.05)
+    week = graph.graph(reopen(tmp_path), jan(7))
+    assert len(graph.steps(week)) == pytest.approx(1000, rel=0.3)
+    assert sum(pq.read_table(week.path / "edges")["weight"].to_pylist()) > 1500
