@@ -17,7 +17,7 @@ from jobs.project import Project, log, once
 from models.logistic import fit_platt
 from models.runtime import Model, sigmoid
 from recmill import metrics
-from recmill.days import start_of
+from recmill.days import start_micros
 from recmill.errors import Skip
 from recmill.warehouse import Output, fingerprint, replacing
 
@@ -69,7 +69,7 @@ def scores(project: Project, day: date) -> pa.Table:
 
 
 def since(project: Project, day: date) -> pc.Expression:
-    return pc.field("time") >= int(start_of(day, project.config.timezone).timestamp()) * 1_000_000
+    return pc.field("time") >= start_micros(day, project.config.timezone)
 
 
 def _predictions(project: Project, day: date) -> pa.Table:

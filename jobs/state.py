@@ -17,7 +17,7 @@ from features.spark import read_days
 from jobs import embed, ingest
 from jobs.project import Project, log, once
 from models.runtime import STATE_FORMAT
-from recmill.days import last_sunday, shift, start_of, window
+from recmill.days import last_sunday, shift, start_micros, window
 from recmill.warehouse import Output, fingerprint
 
 
@@ -94,7 +94,7 @@ def digest(project: Project, day: date) -> str:
 def write(project: Project, day: date, folder: Path) -> None:
     """Gather the state into the folder that `models.runtime.State` reads."""
     schema, served = project.schema, shift(day, 1)
-    end = int(start_of(served, schema.timezone).timestamp()) * 1_000_000
+    end = start_micros(served, schema.timezone)
     about = {"format": STATE_FORMAT, "day": str(day), "end": end, "schema": schema.json()}
     for part in ("counts", "history", "tables", "embeddings"):
         (folder / part).mkdir(parents=True)

@@ -69,7 +69,7 @@ def _services(airflow: LocalAirflow, airflow_url: str, mlflow_port: int | None) 
 def serve(config_file: Path, airflow_port: int, mlflow_port: int) -> None:
     airflow = LocalAirflow(config_file)
     config, warehouse = airflow.config, Warehouse(airflow.config.home)
-    own_mlflow = not config.mlflow_uri.startswith(("http", "databricks"))
+    own_mlflow = not config.mlflow_is_server
     airflow_url = f"http://{HOST}:{airflow_port}"
     for sign in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(sign, signal.default_int_handler)

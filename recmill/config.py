@@ -342,6 +342,11 @@ class Config(Options):
     def mlflow_uri(self) -> str:
         return expanded(self.mlflow.uri or "") or f"sqlite:///{self.home / 'mlflow.db'}"
 
+    @property
+    def mlflow_is_server(self) -> bool:
+        """As opposed to a database that recmill opens itself."""
+        return self.mlflow_uri.startswith(("http", "databricks"))
+
     def tables(self) -> dict[str, Table]:
         """The side tables that are set, under `item` and `user`."""
         both = {"item": self.items, "user": self.users}

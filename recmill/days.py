@@ -22,6 +22,11 @@ def start_of(day: date, zone: str) -> datetime:
     return datetime.combine(day, time(), ZoneInfo(zone)).astimezone(UTC)
 
 
+def start_micros(day: date, zone: str) -> int:
+    """The start of the day as events hold times: in microseconds since the epoch."""
+    return int(start_of(day, zone).timestamp()) * 1_000_000
+
+
 def last_sunday(day: date) -> date:
     """The end of the newest week that is complete once `day` has ended."""
     return shift(day, -(day.isoweekday() % 7))

@@ -90,7 +90,7 @@ class Registry:
             self.client = mlflow.MlflowClient()
             experiment = self.client.get_experiment_by_name(config.name)
             # A server chooses where artifacts go; a database would use the working directory.
-            served = config.mlflow_uri.startswith(("http", "databricks"))
+            served = config.mlflow_is_server
             self.experiment = (
                 experiment.experiment_id
                 if experiment
