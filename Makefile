@@ -30,6 +30,7 @@ lint: install
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -q -r $<
+	.venv-peers/bin/pip install -q --no-deps --upgrade --target .venv-peers/recbole recbole==1.2.1
 	touch $@
 
 bench: install .venv-peers/installed

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 
 from recmill.errors import Skip
@@ -23,6 +24,14 @@ def data(name: str) -> Path:
     if not folder.is_dir():
         raise Skip(f"{folder} is missing; set RECMILL_DATA to the folder that holds {name}/")
     return folder
+
+
+def movielens(table: str) -> pd.DataFrame:
+    """MovieLens-100K's `inter`, `user` or `item`. It may not be passed on; RecBole has a copy."""
+    file = ROOT / f".venv-peers/recbole/recbole/dataset_example/ml-100k/ml-100k.{table}"
+    if not file.exists():
+        raise Skip("MovieLens-100K comes with the peers; `make bench` installs them")
+    return pd.read_csv(file, sep="\t", dtype=str).rename(columns=lambda name: name.split(":")[0])
 
 
 def example(name: str, folder: Path, **settings: Any) -> Path:

@@ -15,9 +15,10 @@ from scipy.special import expit
 
 from benchmarks.common import THREADS, Results, peer
 from models.ranking import Task
+from models.ranking.network import log_odds
 from models.ranking.wide_deep import WideDeep
 from models.runtime import Encoder, Inputs
-from models.trainer import has_bf16, log_odds
+from models.trainer import has_bf16
 from recmill.metrics import auc
 
 SIZES = [6000, 4000, 2000, 500, 200, 100, 100, 50, 24, 12, 8, 6]

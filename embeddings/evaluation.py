@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from embeddings.snapshot import Snapshot
-from recmill.metrics import NAN, auc
+from recmill.metrics.scores import NAN, auc
 
 K = 10
 MAX_LINKS = 50_000

@@ -51,7 +51,7 @@ def _use(column: exp.Column) -> str:
 
 
 class Condition:
-    def __init__(self, text: str, key: str) -> None:
+    def __init__(self, text: str, key: str, section: str = "events") -> None:
         self.key = key
         self.is_column = not re.search(r"[=<>`(]|\b(in|is|not|and|or|r?like|between)\s", text, re.I)
         try:
@@ -60,8 +60,9 @@ class Condition:
             tree = None
         if not isinstance(tree, exp.Condition) or tree.find(exp.Query):
             raise InputError(
-                f"events.{key}: {text!r} is not a column or an SQL condition such as `rating >= 4`."
-                " Put text in single quotes, and column names with spaces in backticks."
+                f"{section}.{key}: {text!r} is not a column or an SQL condition such as"
+                " `rating >= 4`. Put text in single quotes, and column names with spaces in"
+                " backticks."
             )
         self.uses: dict[tuple[str, str], None] = {}
         """Each column, with what it is read as."""

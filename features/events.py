@@ -23,6 +23,7 @@ class EventReader:
         self.where = Condition(source.where, "where") if source.where else None
         context = source.context + [number.column for number in source.numeric]
         outcome = self.label.columns if self.label else []
+        outcome += filter(None, [source.rating])
         for name in context:
             if name.casefold() in map(str.casefold, outcome):
                 raise InputError(
@@ -60,6 +61,9 @@ class EventReader:
                 for n in source.numeric
             },
         }
+        if source.rating:
+            columns["rating"] = values.number(text_of(source.rating)).cast("float")
+            problems[f"{source.rating} is not a number"] = columns["rating"].isNull()
         return Reading(rows, columns, values.day_of(F.col("time")), problems)
 
 
@@ -70,10 +74,11 @@ def clean(
     rows = read(spark, parts)
     # Context is settled without a look at the labels, or it would tell which copy was the click.
     context = [F.min(col(name)).alias(name) for name in rows.columns if name.startswith("context:")]
+    outcomes = [F.max(name).alias(name) for name in ("label", "rating") if name in rows.columns]
     events = (
         rows.withColumn("day", values.day_of(F.col("time")))
         .groupBy("day", "user", "item", "time")
-        .agg(F.max("label").alias("label"), *context)
+        .agg(*outcomes, *context)
     )
     totals = {"positives": F.sum("label"), "users": F.count_distinct("user")}
     return write_days(events, days, folder, **totals)

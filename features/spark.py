@@ -25,6 +25,7 @@ def session(config: Config) -> SparkSession:
         os.environ["JAVA_HOME"] = str(own)
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise InputError("Spark needs Java 17 or newer: put `java` on PATH, or set JAVA_HOME.")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)  # For workers that score lists.
     quiet = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}"
     settings: dict[str, str | int | float | bool] = {
         "spark.app.name": f"recmill {config.name}",
@@ -50,7 +51,7 @@ def session(config: Config) -> SparkSession:
             "spark.sql.shuffle.partitions": 4 * (os.cpu_count() or 1),
             "spark.sql.sources.parallelPartitionDiscovery.threshold": 100_000,
         }
-    if not config.spark.master.startswith("local"):
+    if config.spark.is_cluster:
         # A task that waits for another's output must give its cores back, or both wait for ever.
         settings |= {
             "spark.dynamicAllocation.enabled": True,

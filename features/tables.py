@@ -7,6 +7,7 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from features import values
+from features.conditions import Condition
 from features.intake import Reading, category, id_problems, number_problems, text_of
 from features.spark import col, read, row_hash
 from recmill.config import Table
@@ -15,6 +16,8 @@ from recmill.schema import MAX_VALUES, field, magnitude
 from recmill.warehouse import Output
 
 PART = "all"
+EXTRAS = ["title", "available"]
+"""Columns of the item table that are not features."""
 
 
 def _several(column: str, separator: str) -> Column:
@@ -36,7 +39,14 @@ class TableReader:
     def __init__(self, source: Table, side: str) -> None:
         self.source, self.kind = source, side
         self.user = source.id if side == "user" else None
-        self.needed = [source.id, *source.attributes, *filter(None, [source.valid_from])]
+        self.title, available = (getattr(source, key, None) for key in EXTRAS)
+        self.available = Condition(available, "available", "items") if available else None
+        self.needed = [
+            source.id,
+            *source.attributes,
+            *filter(None, [source.valid_from, self.title]),
+        ]
+        self.needed += self.available.columns if self.available else []
 
     def read(self, text: DataFrame) -> Reading:
         source, side = self.source, self.kind
@@ -54,11 +64,16 @@ class TableReader:
         for name in source.vectors:
             columns[field(side, name)] = vector = values.vector(text_of(name))
             problems[f"{name} is not a vector"] = ~values.absent(text_of(name)) & vector.isNull()
+        if self.title:
+            columns["title"] = text_of(self.title)
+        if self.available:
+            text, problems = self.available.added_to(text), problems | self.available.problems()
+            columns["available"] = F.coalesce("available", F.lit(False))
         return Reading(text, columns, F.lit(PART), problems)
 
 
 def clean(spark: SparkSession, source: Table, side: str, parts: list[Path], folder: Path) -> Output:
-    """Each row holds for the days from `first_day` to before `end_day`; `hash` digests it."""
+    """Each row holds from `first_day` to before `end_day`; `hash` is of its features."""
     rows = read(spark, parts).drop("reason", "row").distinct()
     if twice := rows.groupBy("id", "from").count().where("count > 1").orderBy("id").first():
         raise InputError(
@@ -74,8 +89,9 @@ def clean(spark: SparkSession, source: Table, side: str, parts: list[Path], fold
     # A change in the course of a day is the future for that day's earlier rows.
     first_day = F.coalesce(values.day_of(F.col("from") - 1) + 1, F.lit(date(1900, 1, 1)))
     following = F.lead("first_day").over(Window.partitionBy("id").orderBy("from"))
+    features = [name for name in rows.columns if name not in ("from", *EXTRAS)]
     (
-        rows.withColumn("hash", row_hash(c for c in rows.columns if c != "from").cast("long"))
+        rows.withColumn("hash", row_hash(features).cast("long"))
         .withColumn("first_day", first_day)
         .withColumn("end_day", F.coalesce(following, F.lit(date(9999, 1, 1))))
         .drop("from")

@@ -1,13 +1,8 @@
 """Moving the ranker's aliases. Callers hold the registry's lock."""
 
-import json
-
 from mlflow.entities.model_registry import ModelVersion
 
 from recmill.registry import Registry, day_of
-from recmill.warehouse import Warehouse, replacing
-
-LATEST_FORMAT = 1
 
 
 def same(one: ModelVersion | None, other: ModelVersion | None) -> bool:
@@ -30,17 +25,3 @@ def hold(registry: Registry, version: ModelVersion) -> None:
         not pending or day_of(pending) <= day_of(version)
     ):
         registry.set_alias("pending", version)
-
-
-def publish(warehouse: Warehouse, registry: Registry) -> None:
-    """Point `latest.json` at the champion."""
-    if version := registry.aliased("champion"):
-        about = {
-            "name": registry.name,
-            "version": int(version.version),
-            "uri": registry.uri(version),
-            "model": version.tags["model"],
-        }
-        latest = {"format": LATEST_FORMAT, "day": version.tags["day"], "champion": about}
-        with replacing(warehouse.latest) as draft:
-            draft.write_text(json.dumps(latest, indent=2) + "\n")

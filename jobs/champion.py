@@ -28,8 +28,10 @@ from recmill.warehouse import fingerprint
 def contract(project: Project) -> str:
     """Two rankers can be compared when they share this: one label, and one layout of state."""
     config = project.config
-    negatives = None if config.events.label else config.training.negatives
-    return fingerprint(config.events.label, negatives, project.schema.json(), STATE_FORMAT)
+    rows = config.events.label or (
+        config.recommend.exclude_seen if project.schema.channels else config.training.negatives
+    )
+    return fingerprint(rows, project.schema.json(), STATE_FORMAT)
 
 
 @dataclass(frozen=True)
@@ -62,17 +64,22 @@ class Champion:
         return dict(mlflow.models.Model.load(self.folder).flavors["python_function"])
 
     def part(self, name: str) -> Path:
-        """Its folder `ranker` or `state`."""
+        """Its folder `ranker` or `state`; for a version of `<name>-recall`, `tables`."""
         return Path(self.folder / self._flavour["artifacts"][name]["path"])
+
+    @property
+    def script(self) -> Path:
+        return self.folder / Path(self._flavour["model_code_path"]).name
 
     def repackaged(self, ranker: Path, state: Path) -> Package:
         """Its own runtime around these folders."""
         context = json.loads((ranker / "model.json").read_bytes())["context"]
-        script = self.folder / Path(self._flavour["model_code_path"]).name
-        return package(ranker, state, list(context), script)
+        return package(ranker, state, list(context), self.script)
 
 
 @contextmanager
-def loaded(registry: Registry, version: ModelVersion) -> Iterator[Champion]:
-    with registry.downloaded(version) as folder:
+def loaded(
+    registry: Registry, version: ModelVersion, under: Path | None = None
+) -> Iterator[Champion]:
+    with registry.downloaded(version, under) as folder:
         yield Champion(version, folder)

@@ -114,6 +114,30 @@ def job(
         raise typer.Exit(SKIPPED_STATUS)
 
 
+ListDay = Annotated[date | None, _day_option("--day", "That day's lists, not the current ones.")]
+Top = Annotated[int | None, typer.Option("-k", min=1, help="Show only the first so many.")]
+
+
+@app.command()
+def recommend(user: str, k: Top = None, day: ListDay = None, config: ConfigFile = CONFIG) -> None:
+    """Show a user's published list."""
+    from jobs import lookup
+
+    with _project(config) as project:
+        heading, rows = lookup.for_user(project.warehouse, user, day)
+    print(lookup.shown(heading, rows[:k]))
+
+
+@app.command()
+def similar(item: str, k: Top = None, day: ListDay = None, config: ConfigFile = CONFIG) -> None:
+    """Show an item's published list of similar items."""
+    from jobs import lookup
+
+    with _project(config) as project:
+        heading, rows = lookup.for_item(project.warehouse, item, day)
+    print(lookup.shown(heading, rows[:k]))
+
+
 @app.command()
 def state(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],

@@ -17,6 +17,7 @@ from recmill import metrics
 from recmill.config import Config, load
 from recmill.days import last_sunday, shift
 from recmill.errors import InputError
+from recmill.metrics.scores import NAN
 from recmill.registry import Registry
 from recmill.simulator import Shop, simulate
 
@@ -54,7 +55,7 @@ def _metrics_table(registry: Registry, shop: Shop, day: date) -> Table:
         name: str, version: str, values: dict[str, float], gate: str = "", prefix: str = ""
     ) -> None:
         table.add_row(
-            name, version, *(f"{values.get(prefix + key, metrics.NAN):.4f}" for key in SHOWN), gate
+            name, version, *(f"{values.get(prefix + key, NAN):.4f}" for key in SHOWN), gate
         )
 
     logged: dict[str, float] = {}

@@ -4,7 +4,6 @@ import time
 from datetime import date
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -24,16 +23,6 @@ def check(choice: Choice) -> Method:
     return method
 
 
-def catalogue(project: Project, day: date) -> pa.Table:
-    """The items and their side fields, as the rows of `day` see them."""
-    if not project.config.items:
-        return pa.table({"id": pa.array([], pa.string())})
-    fields = [
-        keys[0] for keys in project.schema.tallies if len(keys) == 1 and keys[0].startswith("item:")
-    ]
-    return ingest.attributes(project, "item", day).select(["id", *fields])
-
-
 @once
 def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
     """None if the week has no graph."""
@@ -45,12 +34,14 @@ def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
         # Only the items that are trained on: a growing catalogue must not retrain past weeks.
         seen = linked(pq.read_table(source.path / "edges"))
         inputs.append(
-            catalogue(project, shift(sunday, 1)).filter(pc.field("id").isin(seen)).to_pydict()
+            ingest.categories(project, "item", shift(sunday, 1))
+            .filter(pc.field("id").isin(seen))
+            .to_pydict()
         )
 
     def build(folder: Path) -> Output:
         log.info("Training %s for the week to %s", choice.name, sunday)
-        started, sides = time.perf_counter(), catalogue(project, shift(sunday, 1))
+        started, sides = time.perf_counter(), ingest.categories(project, "item", shift(sunday, 1))
         corpus = Corpus.of(steps(source), pq.read_table(source.path / "edges"), sides)
         trained: Snapshot = method.fit(corpus, config.seed, config.workers)
         trained.covering(sides).save(folder)

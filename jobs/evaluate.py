@@ -1,7 +1,6 @@
 """Step `evaluate`: every ranker's scores for the test period, and the predictions table."""
 
 import shutil
-from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
@@ -9,54 +8,63 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from jobs import features, train
 from jobs.periods import periods
 from jobs.project import Project, log, once
 from models.logistic import fit_platt
 from models.runtime import Model, sigmoid
-from recmill import metrics
+from recmill.config import Gate
 from recmill.days import start_micros
 from recmill.errors import Skip
+from recmill.gate import MERGED, POPULARITY, Judge, ListJudge
 from recmill.warehouse import Output, fingerprint, replacing
 
-BASELINE = "popularity"
+
+def judge_of(gate: Gate, test: pa.Table) -> Judge:
+    rows = gate, test["label"].to_numpy().astype(float), test["user"].to_numpy()
+    if "wanted" in test.column_names:
+        return ListJudge(*rows, test["time"].to_numpy(), test["wanted"].to_numpy())
+    return Judge(*rows)
 
 
-def _popularity(project: Project, day: date, days: Iterable[Output]) -> NDArray:
-    """The item's smoothed rate or, among positives, its count; calibrated as the rankers are."""
-    name = "item rate" if project.schema.labelled else f"item count {project.schema.windows[-1]}d"
-    last = periods(project, day).train[-1]
-    recent = features.read(features.rows(project, [last])[last], [name, "label"])
-    slope, intercept = fit_platt(recent[name].to_numpy(), recent["label"].to_numpy())
-    test = pa.concat_tables(features.read(output, [name]) for output in days)
-    return sigmoid(slope * test[name].to_numpy().astype(float) + intercept)
+def _baselines(project: Project) -> dict[str, str]:
+    """The feature that each one scores by: the item's smoothed rate or, among positives, count."""
+    schema = project.schema
+    found = {POPULARITY: "item rate" if schema.labelled else f"item count {schema.windows[-1]}d"}
+    return found | ({MERGED: f"rank:{MERGED}"} if schema.channels else {})
 
 
 @once
 def evaluation(project: Project, day: date) -> Output:
-    """`scores` reads its rows. Its meta has the metrics of each ranker and of the baseline."""
-    config = project.config
-    days = features.rows(project, periods(project, day).test).values()
+    """`scores` reads its rows. Its meta has the metrics of each ranker and baseline."""
+    config, schema = project.config, project.schema
+    days = features.usable(project, periods(project, day).test, "test on")
     rankers = {choice.name: train.ranker(project, day, choice) for choice in config.rankers}
 
     def build(folder: Path) -> Output:
-        scored = {}
-        for name, ranker in rankers.items():
-            model = Model(ranker.path, config.workers)
-            scored[name] = np.concatenate(
-                [model.score(p) for d in days for p in features.stream(d)]
-            )
-        scored[BASELINE] = _popularity(project, day, days)
-        kept = ["user", "item", "time", "label", *project.schema.context]
-        table = test = pa.concat_tables(features.read(d, kept) for d in days)
-        for name, values in scored.items():
-            table = table.append_column(f"score:{name}", [values])
-        pq.write_table(table, folder / "scores.parquet")
-        labels, users = test["label"].to_numpy(), test["user"].to_numpy()
+        models = {name: Model(ranker.path, config.workers) for name, ranker in rankers.items()}
+        baselines, fits = _baselines(project), {}
+        last = features.usable(project, periods(project, day).train, "train on")[-1]
+        for name, feature in baselines.items():  # They are calibrated as the rankers are.
+            fits[name] = fit_platt(*(c.to_numpy() for c in features.read(last, [feature, "label"])))
+
+        def scored(rows: pa.Table) -> pa.Table:
+            kept = ["user", "item", "time", "label", *schema.context]
+            table = rows.select(kept + ["wanted"] * bool(schema.channels))
+            found = {name: model.score(rows) for name, model in models.items()}
+            for name, (slope, intercept) in fits.items():
+                found[name] = sigmoid(slope * np.asarray(rows[baselines[name]], float) + intercept)
+            for name, values in found.items():
+                table = table.append_column(f"score:{name}", [values])
+            return table
+
+        test = pa.concat_tables(scored(part) for d in days for part in features.stream(d))
+        pq.write_table(test, folder / "scores.parquet")
+        judge = judge_of(config.gate, test)
         return Output(
-            folder, meta={name: metrics.summary(labels, s, users) for name, s in scored.items()}
+            folder,
+            meta={n: judge.summary(test[f"score:{n}"].to_numpy()) for n in [*models, *baselines]},
         )
 
     inputs = fingerprint([o.digest for o in days], {name: o.digest for name, o in rankers.items()})
@@ -87,7 +95,7 @@ def _predictions(project: Project, day: date) -> pa.Table:
 
 
 def run(project: Project, day: date) -> None:
-    path = project.warehouse.predictions(day)
+    path = project.warehouse.public("predictions", day)
     try:
         found = evaluation(project, day).meta
     except Skip:
@@ -99,4 +107,5 @@ def run(project: Project, day: date) -> None:
         log.info(
             f"{day} {name}: AUC {values['auc']:.4f}, gAUC {values['gauc']:.4f},"
             f" log loss {values['log_loss']:.4f}, calibration {values['calibration']:.3f}"
+            + (f", NDCG@10 {values['ndcg']:.4f}" if "ndcg" in values else "")
         )

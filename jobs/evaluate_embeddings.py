@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from embeddings.evaluation import K, evaluate
 from embeddings.snapshot import Snapshot
-from jobs import embed
+from jobs import embed, ingest
 from jobs.graph import graph, require
 from jobs.graph import steps as steps_of
 from jobs.project import Project, log
@@ -26,7 +26,7 @@ def metrics(project: Project, sunday: date, choice: Choice) -> dict[str, float]:
         links = links.select(["previous", "item"]).rename_columns(["source", "target"])
         trained = ~steps["held_out"].to_pandas()
         events = trained.groupby(steps["item"].to_pandas()).sum()
-        listed = embed.catalogue(project, shift(sunday, 1))["id"].to_numpy()
+        listed = ingest.categories(project, "item", shift(sunday, 1))["id"].to_numpy()
         events = events.reindex(events.index.union(listed), fill_value=0)
         return Output(folder, meta=evaluate(Snapshot.load(snapshot.path), links, events))
 

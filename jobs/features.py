@@ -6,16 +6,17 @@ from datetime import date
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from jobs import ingest, state
+from jobs import channels, ingest, ranks, state
 from jobs.periods import periods
 from jobs.project import Project, log
+from models import sources
 from models.fitting import BOOKKEEPING
 from models.runtime import State, chunks
-from models.sources import rows_of
 from recmill import __version__
 from recmill.days import shift
 from recmill.errors import Skip
@@ -25,16 +26,41 @@ ORDER = [(name, "ascending") for name in ("time", "user", "item")]
 
 
 def _beside(features: pa.Table, rows: pa.Table) -> pa.Table:
-    columns = features.columns + rows.select(BOOKKEEPING).columns
-    return pa.table(columns, features.column_names + BOOKKEEPING)
+    kept = [name for name in BOOKKEEPING if name in rows.column_names]
+    return pa.table(features.columns + rows.select(kept).columns, features.column_names + kept)
+
+
+def _sampling(project: Project) -> tuple[int, int] | None:
+    """In a log of positives: the seed, and a day's rows or each positive's negatives."""
+    config, training = project.config, project.config.training
+    if config.events.label:
+        return None
+    daily = max(training.max_rows // training.days, 1)
+    return config.seed, daily if project.schema.channels else training.negatives
+
+
+def _source(project: Project, events: pa.Table, before: State) -> sources.Rows:
+    if not (sampling := _sampling(project)):
+        return sources.impressions(events)
+    seed, size = sampling
+    rng = np.random.default_rng([seed, before.day.toordinal()])
+    if not project.schema.channels:
+        return sources.sampled(events, before.on_offer(), size, rng)
+    if not channels.history(project, before.day):
+        return sources.Rows(events[:0], {})
+    active = pc.field("user").isin(pc.unique(events["user"]))
+    candidates = pq.read_table(
+        ranks.file(project, before.day), columns=["user", "item"], filters=active
+    )
+    return sources.proposed(events, candidates, channels.log_of(project, before.day), size, rng)
 
 
 def _join(project: Project, day: date, events: Output, folder: Path) -> Output:
     with state.gathered(project, shift(day, -1)) as path:
         before = State(path)
-    table, notes = rows_of(
-        pq.read_table(events.path, partitioning=None).sort_by(ORDER), before, project.config
-    )
+    table, notes = _source(project, ingest.read(events).sort_by(ORDER), before)
+    if not len(table):
+        return Output(folder, meta={"rows": 0, "positives": 0, "notes": notes})
     folder.mkdir()
     joined = (_beside(before.join(chunk), chunk) for chunk in chunks(table.sort_by(ORDER)))
     first = next(joined)
@@ -44,14 +70,17 @@ def _join(project: Project, day: date, events: Output, folder: Path) -> Output:
     for side, listed in before.tables.items():
         unlisted = pc.invert(pc.is_in(table[side], listed["id"].combine_chunks()))
         notes[f"rows_of_unlisted_{side}s"] = pc.sum(unlisted).as_py()
-    return Output(folder, meta={"rows": len(table), "notes": notes})
+    positives = pc.sum(table["label"]).as_py()
+    return Output(folder, meta={"rows": len(table), "positives": positives, "notes": notes})
 
 
 def rows(project: Project, days: list[date]) -> dict[date, Output]:
-    """Labelled rows with their features, in time order, for days that have events."""
-    config, events = project.config, ingest.events(project, days)
+    """Labelled rows with their features, in time order, for days that have events.
+
+    A day on which no known user took a new item has no candidate rows, and no file.
+    """
+    events, sampling = ingest.events(project, days), _sampling(project)
     state.counts(project, [shift(day, -1) for day in days])  # In one Spark job, not one a day.
-    sampling = None if config.events.label else (config.training.negatives, config.seed)
     wanted = {
         day: fingerprint(
             events[day].digest, state.digest(project, shift(day, -1)), sampling, __version__
@@ -64,6 +93,21 @@ def rows(project: Project, days: list[date]) -> dict[date, Output]:
         return {day: _join(project, day, events[day], folder / f"day={day}") for day in missing}
 
     return project.warehouse.ensure_all("rows", wanted, build)
+
+
+def usable(project: Project, days: list[date], use: str, least: int = 1) -> list[Output]:
+    """The rows of those days that have any. Raises Skip if they hold too few of either label."""
+    found = [output for output in rows(project, days).values() if output.meta["rows"]]
+    total, positives = (
+        sum(output.meta[name] for output in found) for name in ("rows", "positives")
+    )
+    if project.schema.channels and min(positives, total - positives) < least:
+        raise Skip(
+            f"known users took {positives} of their {total} candidates on the days to {use}, and"
+            f" it needs {least} of each label. If few users return,"
+            " set `training.candidates: false`"
+        )
+    return found
 
 
 def read(output: Output, columns: list[str] | None = None) -> pa.Table:
@@ -85,4 +129,4 @@ def run(project: Project, day: date) -> None:
     if days:
         for note, count in rows(project, days)[day].meta["notes"].items():
             if count:
-                log.warning(f"{day}: {note.replace('_', ' ')}: {count:,}")
+                log.info(f"{day}: {note.replace('_', ' ')}: {count:,}")

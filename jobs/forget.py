@@ -1,36 +1,49 @@
 """`recmill forget`: users out of the warehouse, later runs and the champion."""
 
 import json
-import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from mlflow.entities.model_registry import ModelVersion
 
-from jobs import aliases, champion
+from jobs import champion, latest, load_redis
 from jobs.project import Project, log
+from models.export import recall_package
 from recmill import forgotten
+from recmill.errors import Skip
 from recmill.registry import Record, Registry, day_of
-from recmill.warehouse import fingerprint, remove, replacing
+from recmill.warehouse import BY_DAY, fingerprint, remove, replacing
+
+PARTS = {"ranker": ("ranker", "state"), "recall": ("tables",)}
+"""The folders in a version of each registered model that knows users."""
 
 
-def _mentions(
-    ranker: Path, state: Path, hashes: set[str]
-) -> Iterator[tuple[Path, pa.Table, pa.Array]]:
-    """Each file of a version that names one of these users, its table, and which rows do."""
+def _places(folders: list[Path]) -> list[tuple[Path, str, tuple[str, list] | None]]:
+    """Each file that can name users, its column, and which rows hold users if not all do."""
+    places: list[tuple[Path, str, tuple[str, list] | None]] = [
+        (file, "user", None) for file in folders[-1].glob("candidates.parquet")
+    ]
+    if len(folders) == 1:
+        return places
+    ranker, state = folders
     tallies = json.loads((state / "state.json").read_bytes())["schema"]["tallies"]
     by_user = [number for number, keys in enumerate(tallies) if keys[:1] == ["user"]]
-    places = [
+    return [
+        *places,
         *((file, "a", ("tally", by_user)) for file in state.glob("counts/*.parquet")),
         *((file, "user", None) for file in state.glob("history/*.parquet")),
         *((file, "id", None) for file in state.glob("tables/user.parquet")),
         (ranker / "vocabulary.parquet", "value", ("field", ["user"])),
     ]
-    for file, column, only in places:
+
+
+def _mentions(folders: list[Path], hashes: set[str]) -> Iterator[tuple[Path, pa.Table, pa.Array]]:
+    """Each file of a version that names one of these users, its table, and which rows do."""
+    for file, column, only in _places(folders):
         table = pq.read_table(file)
         ids = [i for i in pc.unique(table[column]).to_pylist() if forgotten.hash_of(i) in hashes]
         rows = pc.is_in(table[column], pa.array(ids, pa.string()))
@@ -45,13 +58,11 @@ def without_forgotten(project: Project, registry: Registry, version: ModelVersio
     hashes = forgotten.hashes(project.warehouse)
     if not hashes:
         return version
-    with champion.loaded(registry, version) as old, TemporaryDirectory() as scratch:
-        ranker, state = (
-            Path(shutil.copytree(old.part(n), Path(scratch) / n)) for n in ("ranker", "state")
-        )
+    with champion.loaded(registry, version) as old:  # A copy, which may be changed.
+        folders = [old.part(name) for name in PARTS[registry.kind]]
         changed = False
-        for file, table, rows in _mentions(ranker, state, set(hashes)):
-            if file.parent == ranker:  # A value's place is its id, so the others must not move.
+        for file, table, rows in _mentions(folders, set(hashes)):
+            if file.stem == "vocabulary":  # A value's place is its id, so the others must not move.
                 nobody = pa.array([f"\0forgotten {n}" for n in range(len(table))])
                 pq.write_table(
                     table.set_column(1, "value", pc.if_else(rows, nobody, table["value"])), file
@@ -71,7 +82,9 @@ def without_forgotten(project: Project, registry: Registry, version: ModelVersio
         }
         identity = fingerprint(version.tags["fingerprint"], hashes)
         record = Record(identity, version.tags["model"], day_of(version), tags)
-        return registry.add(record, old.repackaged(ranker, state))
+        if registry.kind == "recall":
+            return registry.add(record, recall_package(folders[0], old.script))
+        return registry.add(record, old.repackaged(*folders))
 
 
 def _clear_warehouse(project: Project, users: list[str]) -> None:
@@ -79,13 +92,15 @@ def _clear_warehouse(project: Project, users: list[str]) -> None:
     warehouse = project.warehouse
     for path in warehouse.surplus(lambda table, key, output: table.startswith("snapshot-")):
         remove(path)
-    for path in [*warehouse.all_rejected.glob("*"), *warehouse.all_predictions.glob("*/.*.tmp")]:
+    for path in [*warehouse.all_rejected.glob("*"), *warehouse.drafts()]:
         remove(path)
-    for file in warehouse.all_predictions.glob("*/*.parquet"):
-        table = pq.read_table(file, partitioning=None)
-        if len(kept := table.filter(~pc.field("user").isin(users))) < len(table):
-            with replacing(file) as draft:
-                pq.write_table(kept, draft)
+    theirs = pc.field("user").isin(users)
+    for path in (path for table in BY_DAY for path in warehouse.days_of(table).values()):
+        with pq.ParquetFile(path) as file:
+            if "user" in file.schema.names and len(file.read(["user"]).filter(theirs)):
+                with replacing(path) as draft, pq.ParquetWriter(draft, file.schema_arrow) as kept:
+                    for group in range(file.num_row_groups):
+                        kept.write_table(file.read_row_group(group).filter(~theirs))
 
 
 def forget(project: Project, users: list[str]) -> None:
@@ -93,16 +108,27 @@ def forget(project: Project, users: list[str]) -> None:
     forgotten.add(project.warehouse, users)
     _clear_warehouse(project, users)
     log.info("They are out of the warehouse and of later runs. The next run reads the log afresh.")
-    registry, hashes = Registry(project.config, "ranker"), set(map(forgotten.hash_of, users))
-    with registry.lock:
-        if reigning := registry.aliased("champion"):
-            clean = without_forgotten(project, registry, reigning)
-            registry.set_alias("champion", clean)
-            aliases.publish(project.warehouse, registry)
-            log.info("The champion, version %s, does not hold them.", clean.version)
-    holding = []
-    for version in registry.versions():
-        with champion.loaded(registry, version) as old:
-            if any(_mentions(old.part("ranker"), old.part("state"), hashes)):
-                holding.append(str(version.version))
-    log.info("Versions of %s that still hold them: %s", registry.name, ", ".join(holding) or "none")
+    hashes = set(map(forgotten.hash_of, users))
+    for kind in reversed(PARTS):
+        registry, holding = Registry(project.config, kind), []
+        with registry.lock:
+            if reigning := registry.aliased("champion"):
+                clean = without_forgotten(project, registry, reigning)
+                registry.set_alias("champion", clean)
+                log.info(
+                    "The champion of %s, version %s, does not hold them.",
+                    registry.name,
+                    clean.version,
+                )
+            if kind == "ranker":
+                latest.publish(project.warehouse, registry)
+        for version in registry.versions():
+            with champion.loaded(registry, version) as old:
+                if any(_mentions([old.part(name) for name in PARTS[kind]], hashes)):
+                    holding.append(str(version.version))
+        log.info(
+            "Versions of %s that still hold them: %s", registry.name, ", ".join(holding) or "none"
+        )
+    if project.config.redis.url:
+        with suppress(Skip):
+            load_redis.run(project)

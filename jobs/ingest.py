@@ -66,6 +66,16 @@ def parts(project: Project) -> dict[date, dict[str, Path]]:
     return dict(found)
 
 
+@once
+def sizes(project: Project) -> dict[date, int]:
+    """Each day's rows, before copies of an event are merged."""
+    found: dict[date, dict[str, int]] = defaultdict(dict)
+    for output in log_files(project).values():
+        for day, part in output.meta["parts"].items():
+            found[date.fromisoformat(day)][part["digest"]] = part["rows"]
+    return {day: sum(rows.values()) for day, rows in found.items()}
+
+
 def events(project: Project, days: list[date]) -> dict[date, Output]:
     """Clean events of those of the days that have any, with `rows`, `positives` and `users`."""
     by_day = parts(project)
@@ -77,6 +87,11 @@ def events(project: Project, days: list[date]) -> dict[date, Output]:
         return clean_events.clean(project.spark, paths, missing, folder)
 
     return project.warehouse.ensure_all("events", wanted, build)
+
+
+def read(output: Output) -> pa.Table:
+    """A day's clean events."""
+    return pq.read_table(output.path, partitioning=None)
 
 
 @once
@@ -114,9 +129,23 @@ def _holding(day: date) -> pc.Expression:
 
 def attributes(project: Project, side: str, day: date) -> pa.Table:
     """The table as the rows of `day` see it."""
-    return (
-        _whole(project, side).filter(_holding(day)).drop_columns(["hash", "first_day", "end_day"])
+    rows = _whole(project, side).filter(_holding(day))
+    return rows.select(["id", *(name for name in rows.column_names if name.startswith(f"{side}:"))])
+
+
+def categories(project: Project, side: str, day: date) -> pa.Table:
+    """The ids and those attributes that are categories. With no such table, there are no ids."""
+    if side not in project.config.tables():
+        return pa.table({"id": pa.array([], pa.string())})
+    single = [keys[0] for keys in project.schema.tallies if len(keys) == 1]
+    return attributes(project, side, day).select(
+        ["id", *(name for name in single if name.startswith(f"{side}:"))]
     )
+
+
+def item_column(project: Project, name: str, day: date) -> pa.Table:
+    """`id` and any one column of the item table, as the rows of `day` see it."""
+    return _whole(project, "item").filter(_holding(day)).select(["id", name])
 
 
 @once

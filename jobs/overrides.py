@@ -1,10 +1,26 @@
 """`recmill rollback` and `recmill approve`: a person's decisions about the champion."""
 
-from jobs import aliases
+from contextlib import suppress
+
+from mlflow.entities.model_registry import ModelVersion
+
+from jobs import aliases, latest, load_redis, recommend
 from jobs.forget import without_forgotten
 from jobs.project import Project, log
-from recmill.errors import InputError
-from recmill.registry import Registry
+from recmill.errors import InputError, Skip
+from recmill.registry import Registry, day_of
+
+
+def _lists_follow(project: Project, champion: ModelVersion) -> None:
+    """`latest.json` has moved already. If it has no lists by the new champion, make them."""
+    current = latest.lists(project.warehouse) or {}
+    by = (current.get("ranker") or {}).get("weights")
+    published = project.warehouse.days_of("recommendations")
+    with suppress(Skip):
+        if published and project.config.channels and by != champion.tags["weights_fingerprint"]:
+            recommend.run(project, max(day_of(champion), *published))
+        if project.config.redis.url:
+            load_redis.run(project)
 
 
 def rollback(project: Project, number: int | None) -> None:
@@ -25,11 +41,12 @@ def rollback(project: Project, number: int | None) -> None:
         registry.set_alias("champion", restored)
         if registry.aliased("previous"):  # A second rollback must not bring the bad one back.
             registry.client.delete_registered_model_alias(registry.name, "previous")
-        aliases.publish(project.warehouse, registry)
+        latest.publish(project.warehouse, registry)
     log.info(
         f"Version {reigning.version} is rolled back. The champion is version {restored.version},"
         f" with the state of {restored.tags['day']}."
     )
+    _lists_follow(project, restored)
 
 
 def approve(project: Project, number: int) -> None:
@@ -43,5 +60,6 @@ def approve(project: Project, number: int) -> None:
         registry.tag(pending, gate="promoted", approved="true")
         approved = without_forgotten(project, registry, pending)
         aliases.promote(registry, approved)
-        aliases.publish(project.warehouse, registry)
+        latest.publish(project.warehouse, registry)
     log.info("Version %s is the champion.", approved.version)
+    _lists_follow(project, approved)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
-from jobs import ingest
+from jobs import ingest, latest
 from jobs.periods import MAX_TEST_DAYS
 from jobs.project import Project
 from recmill.days import shift
 from recmill.registry import Registry, day_of, pages
-from recmill.warehouse import Output, remove
+from recmill.warehouse import BY_DAY, LISTS, Output, remove
+
+DAILY = ("ranker", "recall")
 
 
 def _needed_days(project: Project) -> int:
@@ -31,19 +33,29 @@ def _paths(project: Project, retained_from: date, needed_from: date) -> list[Pat
     current = {output.path for files in sources for output in files.values()}
     current |= {output.path for output in ingest.tables(project).values()}
 
+    # The channels' window, of each day whose channels a run may have to fit again.
+    events_from = shift(needed_from, -project.config.recommend.days * bool(project.config.channels))
+
     def keep(table: str, key: str, output: Output) -> bool:
         if table in ("files", "tables"):
             return output.path in current
-        return date.fromisoformat(key) >= min(retained_from, needed_from)
+        needed = events_from if table == "events" else needed_from
+        return date.fromisoformat(key) >= min(retained_from, needed)
 
-    days = sorted(warehouse.all_predictions.glob("day=*"))
-    return warehouse.surplus(keep) + [path for path in days if path.name < f"day={retained_from}"]
+    served = (latest.lists(warehouse) or {}).get("day")
+    old = [
+        file.parent
+        for table in BY_DAY
+        for day, file in warehouse.days_of(table).items()
+        if day < retained_from and not (table in LISTS and str(day) == served)
+    ]
+    return warehouse.surplus(keep) + warehouse.drafts() + old
 
 
 def _versions(
     registries: list[Registry], retained_from: date, needed_from: date
 ) -> list[ModelVersion]:
-    """The first registry is the ranker's. The rest are of snapshots, which later runs refer to."""
+    """Snapshots are kept for as long as later runs refer to them."""
     protected: set[tuple[str, int]] = set()
     for registry in registries:
         for alias in registry.client.get_registered_model(registry.name).aliases:
@@ -54,9 +66,10 @@ def _versions(
                     protected |= {(name, number) for name in used for number in used[name]}
     return [
         version
-        for place, registry in enumerate(registries)
+        for registry in registries
         for version in registry.versions()
-        if day_of(version) < (min(retained_from, needed_from) if place else retained_from)
+        if day_of(version)
+        < (retained_from if registry.kind in DAILY else min(retained_from, needed_from))
         and (version.name, int(version.version)) not in protected
     ]
 
@@ -76,12 +89,12 @@ def _show(project: Project, paths: list[Path], versions: list[ModelVersion]) -> 
 
 def prune(project: Project, confirmed: bool) -> None:
     config = project.config
-    registries = [Registry(config, kind) for kind in ["ranker", *project.schema.embeddings]]
+    registries = [Registry(config, kind) for kind in [*DAILY, *project.schema.embeddings]]
     # Not the clock, nor a run of a mistyped year: a stalled project must not lose everything.
-    if not (rankers := registries[0].versions()):
+    if not (daily := [v for r in registries if r.kind in DAILY for v in r.versions()]):
         print("Nothing has been registered yet, so nothing is old.")
         return
-    newest = max(map(day_of, rankers))
+    newest = min(max(map(day_of, daily)), max(ingest.parts(project)))
     retained_from, needed_from = (
         shift(newest, 1 - config.retention.days),
         shift(newest, -_needed_days(project)),

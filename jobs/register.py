@@ -19,6 +19,7 @@ from jobs import (
     evaluate,
     features,
     ingest,
+    latest,
     register_embeddings,
     rejects,
     state,
@@ -26,12 +27,13 @@ from jobs import (
 )
 from jobs.periods import periods
 from jobs.project import Project, log
-from jobs.verdicts import Comparison, Verdict, decide, judge_of
+from jobs.verdicts import Comparison, Verdict, decide
 from models.export import package
 from recmill import __version__
 from recmill.config import Choice
 from recmill.days import last_sunday, shift
-from recmill.registry import Record, Registry, day_of
+from recmill.gate import MERGED, POPULARITY
+from recmill.registry import Record, Registry, day_of, prefixed
 from recmill.warehouse import fingerprint
 
 
@@ -43,10 +45,6 @@ def _embedding_versions(project: Project, days: list[date]) -> str:
             if version := register_embeddings.version(project, sunday, choice):
                 found.setdefault(version.name, []).append(int(version.version))
     return json.dumps(found)
-
-
-def _prefixed(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
-    return {f"{prefix}_{name}": value for name, value in values.items()}
 
 
 def _record(project: Project, day: date, choice: Choice) -> Record:
@@ -78,11 +76,12 @@ def _record(project: Project, day: date, choice: Choice) -> Record:
         },
         params={"model": choice.model, "seed": config.seed}
         | trained.meta["options"]
-        | _prefixed("training", config.training.model_dump())
-        | _prefixed("features", config.features.model_dump()),
+        | prefixed("training", config.training.model_dump())
+        | prefixed("features", config.features.model_dump()),
         metrics=found[choice.name]
-        | _prefixed(evaluate.BASELINE, found[evaluate.BASELINE])
-        | _prefixed("fit", trained.meta["facts"])
+        | prefixed(POPULARITY, found[POPULARITY])
+        | prefixed(MERGED, found.get(MERGED, {}))
+        | prefixed("fit", trained.meta["facts"])
         | rows[day].meta["notes"]
         | counts,
     )
@@ -122,7 +121,7 @@ def _verdicts(
         rival = stack.enter_context(champion.loaded(registry, reigning))
         theirs = rival.rescore(project, day, test)
         shared = ~np.isnan(theirs)
-        comparison = Comparison(judge_of(gate, test.filter(shared)), theirs[shared])
+        comparison = Comparison(evaluate.judge_of(gate, test.filter(shared)), theirs[shared])
         return decide(gate, test, names, theirs) | barred, rival, comparison
     changed = "the champion is incomparable: the label or the state changed"
     return (
@@ -150,7 +149,7 @@ def _decide(
     chosen = {}
     for choice in project.config.rankers:
         record, verdict = records[choice.name], verdicts[choice.name]
-        record = replace(record, metrics={**record.metrics, **_prefixed("champion", measured)})
+        record = replace(record, metrics={**record.metrics, **prefixed("champion", measured)})
         weights = train.ranker(project, day, choice).path
         version = registry.add(record, package(weights, today, project.schema.context))
         # A version keeps the decision that made it the champion, or that was made in its own time.
@@ -176,6 +175,8 @@ def _decide(
     ):
         if unsound := comparison.judge.against_chance(comparison.scores):
             log.warning(f"{day} looks broken, so the champion keeps its old state: {unsound}")
+            for version in chosen.values():
+                registry.tag(version, broken=state.digest(project, day))
             return
         refreshed = _refreshed(rival.version, record, measured)
         version = registry.add(refreshed, rival.repackaged(rival.part("ranker"), today))
@@ -201,4 +202,4 @@ def run(project: Project, day: date) -> None:
                 _decide(project, day, registry, records, batch, stack)
             for version in filter(None, (registry.find(r.fingerprint) for r in records.values())):
                 registry.tag(version, settled=settled)
-        aliases.publish(project.warehouse, registry)
+        latest.publish(project.warehouse, registry)

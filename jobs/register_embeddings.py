@@ -12,7 +12,7 @@ from jobs import embed, evaluate_embeddings
 from jobs.graph import require
 from jobs.project import Project, log, once
 from recmill.config import Choice
-from recmill.registry import Package, Record, Registry, day_of
+from recmill.registry import Package, Record, Registry
 from recmill.warehouse import fingerprint
 
 
@@ -42,9 +42,7 @@ def version(project: Project, sunday: date, choice: Choice) -> ModelVersion | No
     registry = Registry(project.config, choice.name)
     with registry.lock:
         added = registry.add(record, package)
-        champion = registry.aliased("champion")
-        if sound and (not champion or _age(champion) < _age(added)):
-            registry.set_alias("champion", added)
+        if sound and registry.advance(added):
             log.info(
                 "%s version %s, of the week to %s, is the champion",
                 registry.name,
@@ -52,10 +50,6 @@ def version(project: Project, sunday: date, choice: Choice) -> ModelVersion | No
                 sunday,
             )
     return added
-
-
-def _age(version: ModelVersion) -> tuple[date, int]:
-    return day_of(version), int(version.version)
 
 
 def run(project: Project, day: date) -> None:

@@ -29,6 +29,8 @@ def run_step(project: Project, step: Step, day: date, only: str | None = None) -
     """False if the step had nothing to do for this day."""
     choices = _choices(project, step, only)
     try:
+        if not step.wanted(project.config):
+            raise Skip("the config does not ask for it")
         for arguments in [(choice,) for choice in choices] if step.each else [()]:
             _module(step).run(project, day, *arguments)
     except Skip as reason:
@@ -39,13 +41,14 @@ def run_step(project: Project, step: Step, day: date, only: str | None = None) -
 
 def run_days(project: Project, days: list[date]) -> None:
     config = project.config
-    with workers([choice.name for choice in config.rankers]):
+    with workers(["recall", *(choice.name for choice in config.rankers)]):
         for step in STEPS.values():  # A mistyped option should not wait for Spark.
             for choice in _choices(project, step):
                 _module(step).check(choice)
+        import_module("jobs.recommend").check(project)
         order = []
         for day in days:
             order += [(step, last_sunday(day)) for step in WEEKLY if config.embeddings]
-            order += [(step, day) for step in DAILY]
+            order += [(step, day) for step in DAILY if step.wanted(config)]
         for step, day in dict.fromkeys(order):
             run_step(project, step, day)

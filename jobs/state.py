@@ -1,4 +1,4 @@
-"""The state as of a day's end: Spark's counts and histories, the tables, and the snapshots."""
+"""The state as of a day's end: Spark's counts and histories, tables, snapshots and ranks."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from embeddings.snapshot import Snapshot
 from features import state as spark_state
 from features.spark import read_days
-from jobs import embed, ingest
+from jobs import embed, ingest, ranks
 from jobs.project import Project, log, once
 from models.runtime import STATE_FORMAT
 from recmill.days import last_sunday, shift, start_micros, window
@@ -88,6 +88,7 @@ def digest(project: Project, day: date) -> str:
         _counts_of(project, day).digest,
         ingest.attributes_digest(project, shift(day, 1)),
         [output and output.digest for output in snapshots(project, day).values()],
+        project.schema.channels and ranks.digest(project, day),
     )
 
 
@@ -106,13 +107,15 @@ def write(project: Project, day: date, folder: Path) -> None:
             shutil.copyfile(file, folder / part / f"{number}.parquet")
         if not files:
             pq.write_table(pa.schema(columns).empty_table(), folder / part / "0.parquet")
+    if schema.channels:
+        shutil.copyfile(ranks.file(project, day), folder / ranks.FILE)
     for side in project.config.tables():
         pq.write_table(
             ingest.attributes(project, side, served), folder / "tables" / f"{side}.parquet"
         )
     for name, output in snapshots(project, day).items():
         snapshot = Snapshot.load(output.path) if output else Snapshot.empty(1)
-        current = snapshot.covering(embed.catalogue(project, served))
+        current = snapshot.covering(ingest.categories(project, "item", served))
         pq.write_table(current.table(), folder / "embeddings" / f"{name}.parquet")
 
 

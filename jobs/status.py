@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 from mlflow.entities.model_registry import ModelVersion
 
+from jobs import latest
 from jobs.project import Project
 from recmill.days import shift, window
 from recmill.registry import Registry, day_of
@@ -37,6 +38,11 @@ def report(project: Project) -> str:
         lines["Freshness"] = (
             f"{behind} day{'s' * (behind > 1)} behind" if behind > 0 else "up to date"
         )
+    if config.channels:
+        lines["Lists"] = "none"
+        if lists := latest.lists(project.warehouse):
+            by = f"version {lists['ranker']['version']}" if lists["ranked"] else "the merge alone"
+            lines["Lists"] = f"of {lists['day']}, ranked by {by}"
     for name in project.schema.embeddings:
         newest = Registry(config, name).aliased("champion")
         lines[name] = f"version {newest.version}, week to {day_of(newest)}" if newest else "none"

@@ -45,7 +45,7 @@ def _fit(config: Config, choice: Choice, days: list[Output], folder: Path) -> Ou
 @once
 def ranker(project: Project, day: date, choice: Choice) -> Output:
     config, days = project.config, periods(project, day).train
-    rows = list(features.rows(project, days).values())
+    rows = features.usable(project, days, "train on", config.training.min_positives)
     inputs = fingerprint(
         [output.digest for output in rows],
         choice.model_dump(),

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from jobs.evaluate import BASELINE
-from recmill import metrics
+from jobs.evaluate import judge_of
 from recmill.config import Gate
-from recmill.gate import Judge
+from recmill.gate import MERGED, POPULARITY, Judge
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,7 @@ class Comparison:
     scores: NDArray
 
     def metrics(self) -> dict[str, float]:
-        return metrics.summary(self.judge.labels, self.scores, self.judge.users)
-
-
-def judge_of(gate: Gate, test: pa.Table) -> Judge:
-    return Judge(gate, test["label"].to_numpy().astype(float), test["user"].to_numpy())
+        return self.judge.summary(self.scores)
 
 
 def decide(
@@ -39,9 +34,11 @@ def decide(
 ) -> dict[str, Verdict]:
     """`champion` is its scores for the rows (NaN where it has none), or why there are none."""
     judge, verdicts, losses = judge_of(gate, test), {}, {}
+    columns = {name: f"score:{name}" for name in (POPULARITY, MERGED)}
+    baselines = {n: test[c].to_numpy() for n, c in columns.items() if c in test.column_names}
     for name in names:
         scores = test[f"score:{name}"].to_numpy()
-        if failures := judge.failures(scores, test[f"score:{BASELINE}"].to_numpy()):
+        if failures := judge.failures(scores, baselines):
             verdicts[name] = Verdict("rejected", "; ".join(failures))
             continue
         if isinstance(champion, str):
@@ -52,7 +49,7 @@ def decide(
             passes, evidence = paired.against_champion(scores[shared], champion[shared])
         verdicts[name] = Verdict("passed" if passes else "rejected", evidence)
         if passes:
-            losses[name] = metrics.log_loss(judge.labels, scores)
+            losses[name] = judge.loss(scores)
     if losses:
         best = min(losses, key=losses.__getitem__)  # The first of equals, in the config's order.
         for name in losses:

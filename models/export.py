@@ -1,12 +1,15 @@
-"""A ranker and a state as an MLflow model that stands alone."""
+"""A ranker and a state, or a day's candidates, as an MLflow model that stands alone."""
 
 from pathlib import Path
 
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Schema
+from mlflow.types.schema import AnyType, Array, ColSpec, DataType, ParamSchema, ParamSpec, Schema
 
 from models import runtime
+from models.recall import runtime as recall_runtime
 from recmill.registry import Package
+
+RECALL_TABLES = ["recall.json", "candidates.parquet", "similar.parquet", "popular.parquet"]
 
 
 def package(ranker: Path, state: Path, context: list[str], script: Path | None = None) -> Package:
@@ -20,4 +23,16 @@ def package(ranker: Path, state: Path, context: list[str], script: Path | None =
         {"ranker": ranker, "state": state},
         ModelSignature(Schema(inputs), Schema([ColSpec("double")])),  # type: ignore[arg-type]
         ["mlflow", "numpy", "pandas", "pyarrow", engine],
+    )
+
+
+def recall_package(tables: Path, script: Path | None = None) -> Package:
+    """`tables` holds the RECALL_TABLES."""
+    kinds = {"user": DataType.string, "item": DataType.string, "items": Array(DataType.string)}
+    inputs = Schema([ColSpec(kind, name, required=False) for name, kind in kinds.items()])
+    return Package(
+        script or Path(recall_runtime.__file__),
+        {"tables": tables},
+        ModelSignature(inputs, params=ParamSchema([ParamSpec("k", "long", 0)])),
+        ["mlflow", "numpy", "pandas", "pyarrow"],
     )

@@ -17,10 +17,14 @@ from recmill.config import Config
 from recmill.errors import Skip
 from recmill.schema import Schema, numerics
 
-BOOKKEEPING = ["time", "label", "learn"]
-"""The columns of a day's rows that are not features."""
+BOOKKEEPING = ["time", "label", "learn", "wanted"]
+"""The columns of a day's rows that are not features. Only candidates have the last."""
 VALID_POSITIVES = 500
 VALID_SHARE = 0.25
+
+
+def features_of(rows: pa.Table) -> pa.Table:
+    return rows.select([name for name in rows.column_names if name not in BOOKKEEPING])
 
 
 def validation_size(labels: NDArray, last_day_rows: int) -> int:
@@ -46,7 +50,7 @@ def fit(
         if np.unique(labels[part]).size < 2:
             raise Skip(f"the {name} rows of the training window lack positives or negatives")
 
-    features = rows.drop_columns(BOOKKEEPING)
+    features = features_of(rows)
     train = features.filter(kept & early)
     encoder = fit_encoder(train, numerics(config), config.features.min_count)
     latest = encoder.encode(features.slice(int(early.sum())))

@@ -72,12 +72,12 @@ class Dropout(nn.Module):
         return x * kept / (1 - self.share)
 
 
-def mlp(width: int, hidden: list[int], dropout: float = 0) -> nn.Sequential:
-    """ReLU layers that end in one logit: (batch, width) to (batch, 1)."""
+def mlp(width: int, hidden: list[int], dropout: float = 0, outputs: int = 1) -> nn.Sequential:
+    """ReLU layers and a last linear one: (batch, width) to (batch, outputs)."""
     sizes = [width, *hidden]
     layers = [
         layer
         for before, after in pairwise(sizes)
         for layer in (nn.Linear(before, after), nn.ReLU(inplace=True), Dropout(dropout))
     ]
-    return nn.Sequential(*layers, nn.Linear(sizes[-1], 1))
+    return nn.Sequential(*layers, nn.Linear(sizes[-1], outputs))

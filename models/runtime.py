@@ -114,6 +114,38 @@ def similarities(
     }
 
 
+class Ranks:
+    """Where the recall channels, and their merged list, ranked items for users.
+
+    A table of user, item and a column `rank:<name>` for each list, in which 0 is "not proposed".
+    """
+
+    def __init__(self, file: Path) -> None:
+        table = pq.read_table(file, read_dictionary=["user", "item"]).unify_dictionaries()
+        user, item = _flat(table["user"]), _flat(table["item"])
+        self.users, self.items = _index(user.dictionary), _index(item.dictionary)
+        self.pairs = pd.Index(self._pair(user.indices.to_numpy(), item.indices.to_numpy()))
+        self.ranks = {n: np.pad(table[n].to_numpy(), (0, 1)) for n in table.column_names[2:]}
+
+    def _pair(self, user: NDArray, item: NDArray) -> NDArray:
+        return np.where(item < 0, -1, user.astype(np.int64) * len(self.items) + item)
+
+    def features(self, columns: dict[str, pa.Array]) -> dict[str, NDArray]:
+        """0 for a pair that a list lacks. Rows that bring their ranks along are not looked up."""
+        if self.ranks.keys() <= columns.keys():
+            ranks = {name: columns[name].to_numpy() for name in self.ranks}
+        else:
+            pairs = self._pair(
+                places(self.users, columns["user"]), places(self.items, columns["item"])
+            )
+            place = self.pairs.get_indexer(pairs)
+            ranks = {name: values[place] for name, values in self.ranks.items()}
+        return {
+            name: np.log1p(np.float32(1000) / rank.clip(1)) * (rank > 0)
+            for name, rank in ranks.items()
+        }
+
+
 class State:
     """What was known when a day ended. It serves the rows of the next day."""
 
@@ -133,6 +165,8 @@ class State:
         self.vectors = {
             name: _matrix(self.tables[name.split(":")[0]][name]) for name in self.schema["vectors"]
         }
+
+        self.ranks = Ranks(folder / "candidates.parquet") if self.schema["channels"] else None
 
         history = pq.read_table(folder / "history")
         self.users = _index(history["user"])
@@ -193,6 +227,8 @@ class State:
             name: columns[name].to_numpy(zero_copy_only=False) for name in schema["numeric"]
         }
         numbers |= self._count_features(columns)
+        if self.ranks:
+            numbers |= self.ranks.features(columns)
 
         users, user = np.unique(places(self.users, columns["user"]), return_inverse=True)
         for name, (ids, vectors, from_history) in self.spaces.items():
@@ -433,36 +469,40 @@ class Ranker(PythonModel):
             )
         return other
 
-    def score(self, rows: pa.Table) -> NDArray[np.float64]:
-        """Probabilities for rows as `State.join` takes them."""
-        scores = [self.model.score(self.state.join(chunk)) for chunk in chunks(rows)]
-        return np.concatenate([np.empty(0), *scores])
+    @property
+    def _noon(self) -> pd.Timestamp:
+        return pd.Timestamp(
+            f"{self.state.day + timedelta(1)} 12:00", tz=self.state.schema["timezone"]
+        )
 
-    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> np.ndarray:
-        """One probability for each row of a frame with `user` and `item`, in order.
+    def score(self, rows: pa.Table) -> NDArray[np.float64]:
+        """Probabilities for rows as `State.join` takes them.
 
         Without `time` it is noon of the day after the state's. A context column that is left out
         takes its commonest training value.
         """
+        usual = {"time": pa.scalar(self._noon.value // 1000)}
+        for name, value in self.model.about["context"].items():
+            numeric = name in self.state.schema["numeric"]
+            usual[name] = pa.scalar(value, pa.float32() if numeric else pa.string())
+        for name in usual.keys() - rows.column_names:
+            rows = rows.append_column(name, pa.repeat(usual[name], len(rows)))
+        scores = [self.model.score(self.state.join(chunk)) for chunk in chunks(rows)]
+        return np.concatenate([np.empty(0), *scores])
+
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> np.ndarray:
+        """One probability for each row of a frame with `user` and `item`, in order."""
         frame, schema = model_input, self.state.schema
         if frame[["user", "item"]].isna().any(axis=None):
             raise ValueError("every row needs a user and an item")
-        noon = pd.Timestamp(f"{self.state.day + timedelta(1)} 12:00", tz=schema["timezone"])
         rows = {name: pa.array(frame[name], pa.string()) for name in ("user", "item")}
         if "time" in frame:
-            rows["time"] = _microseconds(frame["time"], schema["timezone"], noon)
-        else:
-            rows["time"] = np.full(len(frame), noon.value // 1000)
-        for name, usual in self.model.about["context"].items():
-            column, numeric = name.removeprefix("context:"), name in schema["numeric"]
-            if column not in frame:
-                rows[name] = pa.repeat(
-                    pa.scalar(usual, pa.float32() if numeric else pa.string()), len(frame)
-                )
-            else:
+            rows["time"] = _microseconds(frame["time"], schema["timezone"], self._noon)
+        for name in self.model.about["context"]:
+            if (column := name.removeprefix("context:")) in frame:
                 rows[name] = (
                     frame[column].to_numpy(np.float32, na_value=np.nan)
-                    if numeric
+                    if name in schema["numeric"]
                     else _category(frame[column])
                 )
         return self.score(pa.table(rows))

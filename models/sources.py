@@ -4,20 +4,22 @@ A source turns a day's events into labelled rows, knowing only the state before 
 marks as `learn` those that a model may be fitted on, and says what it could not do.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from models.runtime import State
-from recmill.config import Config
+from models.recall.log import Log, among, places_in
 
 
 class Rows(NamedTuple):
     table: pa.Table
     notes: dict[str, int]
+
+
+def _with(rows: pa.Table, columns: dict[str, Any]) -> pa.Table:
+    return pa.table({n: columns.get(n, rows[n]) for n in rows.column_names}, schema=rows.schema)
 
 
 def impressions(events: pa.Table) -> Rows:
@@ -30,7 +32,7 @@ def sampled(events: pa.Table, on_offer: pa.Array, negatives: int, rng: np.random
 
     Items taken on earlier days stay in: leaving them out would make "taken before" a label.
     """
-    place = pc.index_in(events["item"], on_offer).fill_null(-1).to_numpy()
+    place = places_in(events["item"], on_offer)
     user, _ = pd.factorize(events["user"].to_numpy())
     order = np.argsort(user, kind="stable")
     parents, drawn = [np.empty(0, int)], [np.empty(0, int)]
@@ -45,16 +47,31 @@ def sampled(events: pa.Table, on_offer: pa.Array, negatives: int, rng: np.random
     # No negative is ever a new item, so learning from new positives would teach "new is certain".
     positives = events.append_column("learn", [place >= 0])
     made = {"item": on_offer.take(item), "label": np.zeros(item.size, np.int8)}
-    copies = positives.take(parent)
-    copies = pa.table(
-        {n: made.get(n, copies[n]) for n in copies.column_names}, schema=copies.schema
-    )
+    copies = _with(positives.take(parent), made)
     shortfall = len(events) * negatives - item.size
     return Rows(pa.concat_tables([positives, copies]), {"negatives_short": shortfall})
 
 
-def rows_of(events: pa.Table, state: State, config: Config) -> Rows:
-    if config.events.label:
-        return impressions(events)
-    rng = np.random.default_rng([config.seed, state.day.toordinal()])
-    return sampled(events, state.on_offer(), config.training.negatives, rng)
+def proposed(
+    events: pa.Table, candidates: pa.Table, log: Log, limit: int, rng: np.random.Generator
+) -> Rows:
+    """Each active user's candidates, as of their first event of the day, and which they took.
+
+    `wanted` is how many items the user took that could have been recommended. Those that no channel
+    proposed have no row, and count as misses through it. With more than `limit` rows, users are
+    sampled.
+    """
+    users, wanted = log.wanted(events)
+    ids = log.users.take(users)
+    owner, item = places_in(candidates["user"], ids), places_in(candidates["item"], log.items)
+    sizes = np.bincount(owner + 1, minlength=users.size + 1)[1:]
+    order = rng.permutation(users.size)
+    chosen = order[sizes[order].cumsum() - sizes[order] < limit]
+    kept = np.isin(owner, chosen)
+    owner, counts = owner[kept], np.diff(wanted.indptr)
+    label = among(owner, item[kept], wanted)
+    made = {"item": candidates["item"].filter(kept), "label": label.astype(np.int8)}
+    table = _with(events.take(places_in(ids, events["user"])[owner]), made)
+    table = table.append_column("learn", pa.repeat(True, len(table)))
+    missed = counts[chosen[sizes[chosen] > 0]].sum() - label.sum()
+    return Rows(table.append_column("wanted", [counts[owner]]), {"positives_missed": int(missed)})

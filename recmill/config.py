@@ -38,6 +38,8 @@ def _refuse_repeats(names: list[str], fix: str) -> None:
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=100)]
 Text = Annotated[str, Field(min_length=1)]
+RESERVED = {"ranker", "recall", "popularity", "champion", "merged", "final"}
+"""Names that we give to registered models and to metrics."""
 
 
 class Numeric(Options):
@@ -86,6 +88,8 @@ class Events(Source):
     """A Spark pattern such as `dd/MM/yyyy HH:mm`. ISO 8601 and epoch times need none."""
     label: Text | None = None
     """A 0/1 column, or a condition such as `rating >= 4`. Without it, all rows are positives."""
+    rating: Text | None = None
+    """A numeric column for the channels `mf` and `autorec` to predict, in place of the label."""
     where: Text | None = None
     """A condition that rows must meet."""
     context: list[Text] = []
@@ -129,6 +133,16 @@ class Table(Source):
     def _distinct_attributes(self) -> Self:
         _refuse_repeats(self.attributes, "give each column one kind")
         return self
+
+
+class Items(Table):
+    """The item table has these keys too. Neither becomes a feature."""
+
+    title: Text | None = None
+    """A column that names each item to a person."""
+    available: Text | None = None
+    """A 0/1 column, or a condition such as `stock > 0`. Only items that the table lists and that
+    meet it are recommended."""
 
 
 class Choice(Options):
@@ -189,8 +203,11 @@ class Training(Options):
 
     days: PositiveInt = 14
     """The window, which ends before the test period."""
+    candidates: bool = True
+    """In a log of positives only: learn from what the recall channels proposed on each day. With
+    `false`, or with no channels, negatives are drawn at random."""
     negatives: PositiveInt = 4
-    """In a log of positives only: the negatives drawn for each positive."""
+    """The negatives drawn at random for each positive."""
     keep_negatives: float = Field(1, gt=0, le=1)
     """The share of negatives that training keeps. Scores are corrected for it."""
     max_rows: PositiveInt = 3_000_000
@@ -210,12 +227,55 @@ class Gate(Options):
     """Mean prediction over the positive rate should be within this of 1."""
     margin: float = Field(0.005, ge=0)
     """How much worse than the champion's, relatively, log loss may be at the interval's bad end."""
+    ndcg_margin: float = Field(0.05, ge=0)
+    """The same for NDCG@10, the measure of candidate rows, whose intervals are much wider. Its
+    estimate must also be within `margin`."""
     confidence: float = Field(0.95, gt=0, lt=1)
     """The level of the intervals."""
     resamples: int = Field(400, ge=50)
     """Bootstrap samples of users."""
     approval: bool = False
     """Hold the winner as `pending` until someone runs `recmill approve`."""
+
+
+class Cap(Options):
+    """A limit on the items of one category in a list."""
+
+    column: Text
+    """One of `items.categorical`. An item with no value in it has no limit."""
+    items: PositiveInt
+    """At most this many for each value."""
+
+
+class Recommend(Options):
+    """The published lists."""
+
+    k: int = Field(50, ge=1, le=10_000)
+    """The length of a user's list."""
+    similar: int = Field(20, ge=1, le=10_000)
+    """The length of an item's list of similar ones."""
+    exclude_seen: bool | Literal["positives"] = True
+    """Leave out the items that a user has any event with, or only those with a positive one."""
+    allow: list[Text] | ConfigPath | None = None
+    """Only these items are recommended: their ids, or a text file with one on each line."""
+    deny: list[Text] | ConfigPath = []
+    """These never are. The same forms."""
+    cap: Cap | None = None
+    """See [below](#recommendcap)."""
+    days: PositiveInt = 730
+    """The window of the channels, of the seen items, and of the users who get a list."""
+    max_events: PositiveInt = 30_000_000
+    """The window holds only as many of its latest days as fit in this. An event takes about 100
+    bytes of memory."""
+    recent_users: PositiveInt = 20_000
+    """The state holds the channels' ranks for this many users: those active most recently."""
+
+
+class Redis(Options):
+    """Where the step `load_redis` copies the current lists and vectors."""
+
+    url: Text | None = None
+    """Such as `redis://localhost:6379/0`; `${NAME}` is expanded. Unset, there is no such step."""
 
 
 class Schedule(Options):
@@ -264,6 +324,10 @@ class Spark(Options):
     conf: dict[str, str | int | float | bool] = {}
     """Any Spark settings, such as `spark.driver.memory` (4g by default)."""
 
+    @property
+    def is_cluster(self) -> bool:
+        return not self.master.startswith("local")
+
 
 class Mlflow(Options):
     """Where models and metrics go."""
@@ -288,7 +352,7 @@ class Config(Options):
     """Threads for training; by default all cores. With 1, results repeat exactly."""
     events: Events
     """The log."""
-    items: Table | None = None
+    items: Items | None = None
     """The item table."""
     users: Table | None = None
     """The user table."""
@@ -303,6 +367,10 @@ class Config(Options):
         min_length=1,
     )
     """The daily rankers. The earlier one wins a tie."""
+    recall: list[Choice] | None = None
+    """The recall channels; `[]` turns them and the lists off. By default, the
+    [standard set](recall.md#channels)."""
+    recommend: Recommend = Recommend()
     features: Features = Features()
     graph: Graph = Graph()
     training: Training = Training()
@@ -311,6 +379,7 @@ class Config(Options):
     retention: Retention = Retention()
     spark: Spark = Spark()
     mlflow: Mlflow = Mlflow()
+    redis: Redis = Redis()
 
     @field_validator("timezone")
     @classmethod
@@ -321,14 +390,30 @@ class Config(Options):
             raise ValueError(f"{zone!r} is not a zone name such as Europe/Paris or UTC") from None
         return zone
 
-    @field_validator("embeddings", "rankers")
+    @field_validator("embeddings", "rankers", "recall")
     @classmethod
-    def _distinct_names(cls, choices: list[Choice]) -> list[Choice]:
-        names = [choice.name for choice in choices]
+    def _distinct_names(cls, choices: list[Choice] | None) -> list[Choice] | None:
+        names = [choice.name for choice in choices or []]
         _refuse_repeats(names, "give one of them its own `name`")
-        for reserved in {"ranker", "popularity", "champion"}.intersection(names):
+        for reserved in RESERVED.intersection(names):
             raise ValueError(f"the name {reserved!r} is reserved; choose another")
         return choices
+
+    @model_validator(mode="after")
+    def _cap_on_a_category(self) -> Self:
+        cap = self.recommend.cap
+        if cap and cap.column not in (self.items.categorical if self.items else []):
+            raise ValueError(f"recommend.cap.column: {cap.column!r} is not in `items.categorical`")
+        return self
+
+    @property
+    def channels(self) -> list[Choice]:
+        if self.recall is not None:
+            return self.recall
+        chosen: list[Any] = ["popular", "ease", "item_cf", "user_cf", "als", "fresh"]
+        if self.items and (self.items.categorical or self.items.multi or self.items.numeric):
+            chosen += ["tag", *(c.name for c in self.embeddings if c.model == "eges")]
+        return list(map(Choice.model_validate, chosen))
 
     @property
     def workers(self) -> int:
@@ -353,10 +438,18 @@ class Config(Options):
         return {side: table for side, table in both.items() if table}
 
 
+class _Loader(yaml.SafeLoader):
+    """YAML would read the id 007 as 7, and 0123 as 83. Such a number stays as it was written."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        return node.value if type(value) in (int, float) and str(value) != node.value else value
+
+
 def load(path: str | Path) -> Config:
     path = Path(path).absolute()
     try:
-        given = yaml.safe_load(path.read_bytes())
+        given = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Name the config with --config.") from None
     except yaml.YAMLError as error:

@@ -3,15 +3,21 @@
 Every comparison is written so that a NaN fails it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from recmill import metrics
 from recmill.config import Gate
-from recmill.metrics import Floats
+from recmill.metrics.lists import TOP, Hits
+from recmill.metrics.scores import NAN, Floats, log_losses, weighted_auc
+
+POPULARITY, MERGED = "popularity", "merged"
+"""The baselines. Only candidate rows have the second."""
 
 
 @dataclass(frozen=True)
@@ -20,12 +26,17 @@ class Judge:
 
     settings: Gate
     labels: Floats
-    users: ArrayLike
+    users: NDArray
 
-    def interval(self, statistic: Callable[[Floats], ArrayLike]) -> tuple[float, float]:
-        """`statistic` takes a weight per row. Every call sees the same samples of users."""
-        distinct, user = np.unique(np.asarray(self.users, dtype=str), return_inverse=True)
-        rng, n = np.random.default_rng(0), distinct.size
+    @cached_property
+    def _user(self) -> NDArray:
+        return np.asarray(pd.factorize(self.users, sort=True)[0])
+
+    def interval(
+        self, statistic: Callable[[Floats], ArrayLike], rows: NDArray | slice = slice(None)
+    ) -> tuple[float, float]:
+        """`statistic` takes a weight for each of `rows`. Every call sees the same samples."""
+        rng, n, user = np.random.default_rng(0), self._user.max(initial=-1) + 1, self._user[rows]
         with np.errstate(all="ignore"):
             values = np.array(
                 [
@@ -35,24 +46,35 @@ class Judge:
             )
         values = values[np.isfinite(values)]
         if not values.size:
-            return metrics.NAN, metrics.NAN
+            return NAN, NAN
         tail = (1 - self.settings.confidence) / 2
         low, high = np.quantile(values, [tail, 1 - tail])
         return float(low), float(high)
+
+    def summary(self, scores: Floats) -> dict[str, float]:
+        return metrics.summary(self.labels, scores, self._user)
+
+    def loss(self, scores: Floats) -> float:
+        """What the winner has least of."""
+        return metrics.log_loss(self.labels, scores)
 
     def against_chance(self, scores: Floats) -> str | None:
         """Why these scores are not shown to be better than chance; None if they are."""
         if not np.isfinite(scores).all():
             return "its scores are not all finite"
-        low, high = self.interval(metrics.weighted_auc(self.labels, scores))
+        low, high = self.interval(weighted_auc(self.labels, scores))
         return None if low > 0.5 else f"AUC {low:.4f} to {high:.4f} is not clearly above chance"
 
-    def failures(self, scores: Floats, popularity: Floats) -> list[str]:
+    def against_baselines(self, scores: Floats, baselines: Mapping[str, Floats]) -> list[str]:
+        own, theirs = (metrics.auc(self.labels, s) for s in (scores, baselines[POPULARITY]))
+        return (
+            [] if own > theirs else [f"AUC {own:.4f} does not beat item popularity's {theirs:.4f}"]
+        )
+
+    def failures(self, scores: Floats, baselines: Mapping[str, Floats]) -> list[str]:
         """The absolute checks that these scores fail."""
         found = [reason] if (reason := self.against_chance(scores)) else []
-        own, baseline = metrics.auc(self.labels, scores), metrics.auc(self.labels, popularity)
-        if not own > baseline:
-            found.append(f"AUC {own:.4f} does not beat item popularity's {baseline:.4f}")
+        found += self.against_baselines(scores, baselines)
         low, high = self.interval(lambda w: (w @ scores) / (w @ self.labels))
         band = self.settings.calibration
         if not (low <= 1 + band and high >= 1 - band):
@@ -61,8 +83,61 @@ class Judge:
 
     def against_champion(self, scores: Floats, champion: Floats) -> tuple[bool, str]:
         """Whether the scores are no worse than the champion's, and the evidence."""
-        own, theirs = (metrics.log_losses(self.labels, s) for s in (scores, champion))
+        own, theirs = (log_losses(self.labels, s) for s in (scores, champion))
         low, high = self.interval(lambda w: (w @ (own - theirs)) / (w @ theirs))
         margin = self.settings.margin
         evidence = f"log loss is {low:+.2%} to {high:+.2%} of the champion's (margin {margin:.2%})"
         return high <= margin, evidence
+
+
+@dataclass(frozen=True)
+class ListJudge(Judge):
+    """For candidate rows, which it measures by NDCG@10. A list is one user's rows at one time."""
+
+    times: NDArray
+    wanted: NDArray
+    """For each row, how many items its user took that day, whether or not they are candidates."""
+
+    @cached_property
+    def _lists(self) -> tuple[NDArray, NDArray]:
+        """Each list's first row, and each row's list."""
+        key = self._user * self.times.size + pd.factorize(self.times)[0]
+        _, first, number = np.unique(key, return_index=True, return_inverse=True)
+        return first, number
+
+    def _ndcgs(self, scores: Floats) -> Floats:
+        first, number = self._lists
+        return Hits.of_rows(number, self.labels, scores, self.wanted[first], TOP).ndcg()
+
+    def _gain(self, scores: Floats, other: Floats) -> tuple[float, float, float]:
+        """The relative difference in NDCG, and its paired interval."""
+        own, theirs = self._ndcgs(scores), self._ndcgs(other)
+
+        def gain(weights: Floats) -> float:
+            return float(weights @ (own - theirs) / max(weights @ theirs, 1e-12))
+
+        return gain(np.ones(own.size)), *self.interval(gain, self._lists[0])
+
+    def summary(self, scores: Floats) -> dict[str, float]:
+        return super().summary(scores) | {"ndcg": -self.loss(scores)}
+
+    def loss(self, scores: Floats) -> float:
+        return -float(self._ndcgs(scores).mean()) if scores.size else NAN
+
+    def against_baselines(self, scores: Floats, baselines: Mapping[str, Floats]) -> list[str]:
+        own, theirs, found = -self.loss(scores), -self.loss(baselines[POPULARITY]), []
+        if not own > theirs:
+            found.append(f"NDCG@10 {own:.4f} does not beat item popularity's {theirs:.4f}")
+        _, low, high = self._gain(scores, baselines[MERGED])
+        if not high >= 0:
+            found.append(f"NDCG@10 is {low:+.1%} to {high:+.1%} of the merged list's")
+        return found
+
+    def against_champion(self, scores: Floats, champion: Floats) -> tuple[bool, str]:
+        gain, low, high = self._gain(scores, champion)
+        margin = self.settings.ndcg_margin
+        evidence = (
+            f"NDCG@10 is {gain:+.1%}, from {low:+.1%} to {high:+.1%}, of the champion's"
+            f" (margin {margin:.1%})"
+        )
+        return low >= -margin and gain >= -self.settings.margin, evidence

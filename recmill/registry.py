@@ -63,8 +63,16 @@ def pages(fetch: Callable[[str | None], Any]) -> list[Any]:
     return found
 
 
+def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}_{name}": value for name, value in values.items()}
+
+
 def day_of(version: ModelVersion) -> date:
     return date.fromisoformat(version.tags["day"])
+
+
+def _age(version: ModelVersion) -> tuple[date, int]:
+    return day_of(version), int(version.version)
 
 
 def _create_database(path: Path) -> None:
@@ -79,7 +87,7 @@ class Registry:
 
     def __init__(self, config: Config, kind: str) -> None:
         warehouse = Warehouse(config.home)
-        self.name = f"{config.name}-{kind}"
+        self.kind, self.name = kind, f"{config.name}-{kind}"
         self.lock = warehouse.lock(f"registry-{kind}")
         # MLflow resolves `models:/` URIs through these settings, not through a client.
         mlflow.set_tracking_uri(config.mlflow_uri)
@@ -112,6 +120,14 @@ class Registry:
     def set_alias(self, alias: str, version: ModelVersion) -> None:
         self.client.set_registered_model_alias(self.name, alias, version.version)
 
+    def advance(self, version: ModelVersion) -> bool:
+        """Make it the champion, unless that is of a later day, or a later version of its day."""
+        champion = self.aliased("champion")
+        newer = not champion or _age(champion) < _age(version)
+        if newer:
+            self.set_alias("champion", version)
+        return newer
+
     def versions(self, **tags: str) -> list[ModelVersion]:
         """Those that have these tags, oldest first."""
         query = " and ".join(
@@ -129,8 +145,8 @@ class Registry:
         )
 
     @contextmanager
-    def downloaded(self, version: ModelVersion) -> Iterator[Path]:
-        with TemporaryDirectory() as scratch:
+    def downloaded(self, version: ModelVersion, under: Path | None = None) -> Iterator[Path]:
+        with TemporaryDirectory(dir=under) as scratch:
             yield Path(mlflow.artifacts.download_artifacts(self.uri(version), dst_path=scratch))
 
     def delete_artifacts(self, run: Run) -> None:

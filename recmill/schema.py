@@ -38,6 +38,8 @@ class Schema:
     numeric: list[str]
     vectors: list[str]
     embeddings: list[str]
+    channels: list[str]
+    """Those whose ranks are in the state: none unless rankers learn from candidates."""
     tallies: list[list[str]]
     """The keys of each table of counts: no field (all events), one field, or a pair."""
 
@@ -53,6 +55,7 @@ class Schema:
         sizes = [magnitude(name) for name in numeric if name.startswith("item:")]
         countable = ["user", "item", *context, *categorical, *multi, *sizes]
         of_item = ["item", *(name for name in countable if name.startswith("item:"))]
+        two_stage = config.events.label is None and config.training.candidates
         return cls(
             timezone=config.timezone,
             labelled=config.events.label is not None,
@@ -64,6 +67,7 @@ class Schema:
             numeric=numeric,
             vectors=attributes("vectors"),
             embeddings=[choice.name for choice in config.embeddings],
+            channels=[choice.name for choice in config.channels if two_stage],
             tallies=[
                 [],
                 *([name] for name in countable),

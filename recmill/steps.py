@@ -1,5 +1,6 @@
 """The order of the steps. The DAGs, `recmill run` and `recmill job` all read it here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -20,9 +21,13 @@ class Step:
     each: Literal["embeddings", "rankers"] | None = None
     publishes: str | None = None
     """The Airflow asset that it updates."""
+    wanted: Callable[["Config"], object] = lambda config: True
+    """A config for which this is false has no such step."""
 
     def tasks(self, config: "Config") -> list[str | None]:
         """The `--only` value of each task."""
+        if not self.wanted(config):
+            return []
         return [choice.name for choice in getattr(config, self.each)] if self.each else [None]
 
 
@@ -48,6 +53,17 @@ DAILY = (
         publishes="predictions",
     ),
     Step("register", "Register each ranker in MLflow and apply the gate.", publishes="ranker"),
+    Step(
+        "recommend",
+        "Merge the recall channels, rank with the champion, and publish the lists.",
+        publishes="recommendations",
+        wanted=lambda config: config.channels,
+    ),
+    Step(
+        "load_redis",
+        "Copy the current lists and vectors into Redis.",
+        wanted=lambda config: config.redis.url,
+    ),
 )
 
 STEPS = {step.name: step for step in (READY, *WEEKLY, *DAILY)}

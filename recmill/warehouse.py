@@ -25,6 +25,10 @@ from recmill.errors import InputError
 FORMAT = 1
 """The version of the manifests and of the tables behind them."""
 
+LISTS = ("popular", "similar", "recommendations")
+BY_DAY = ("predictions", *LISTS)
+"""The public tables."""
+
 Key = TypeVar("Key", date, str)
 
 
@@ -83,11 +87,29 @@ class Warehouse:
         self.airflow = home / "airflow"
         self.logs = home / "logs"
         self.forgotten = home / "forgotten.json"
-        self.all_predictions = home / "out" / "predictions"
         self.all_rejected = home / "out" / "rejected"
 
-    def predictions(self, day: date) -> Path:
-        return self.all_predictions / f"day={day}" / "part-0.parquet"
+    def public(self, table: str, day: date | str) -> Path:
+        """`table` is one of BY_DAY."""
+        return self.home / "out" / table / f"day={day}" / "part-0.parquet"
+
+    def days_of(self, table: str) -> dict[date, Path]:
+        """The files of a public table, from the oldest day."""
+        files = sorted((self.home / "out" / table).glob("day=*/part-0.parquet"))
+        return {date.fromisoformat(file.parent.name.removeprefix("day=")): file for file in files}
+
+    def drafts(self) -> list[Path]:
+        """What killed steps left in the public tables."""
+        return sorted((self.home / "out").glob("*/day=*/.*.tmp"))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder that Spark's workers reach too. If a kill leaves it, it is surplus."""
+        (folder := self.root / "scratch" / "data" / uuid4().hex).mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def rejected(self, file: Path) -> Path:
         return self.all_rejected / f"{file.name}-{fingerprint(file)[:8]}.parquet"

@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from models.layers import Fields, Numbers, mlp, slot_offsets
+from models.ranking.network import Network
 from models.runtime import EMPTY, Encoder
 from models.tables import FtrlTable, Table
-from models.trainer import Network
 from recmill.errors import InputError
 from recmill.options import suggest
 

@@ -12,9 +12,9 @@ from models import fitting
 from models.encoding import fit_encoder
 from models.logistic import fit_platt
 from models.ranking import RANKERS, Task
+from models.ranking.network import export, log_odds
 from models.ranking.wide_deep import WideDeep
 from models.runtime import Model, load_weights
-from models.trainer import export, log_odds
 from recmill import metrics
 from recmill.config import Config
 from recmill.errors import InputError, Skip
@@ -101,7 +101,7 @@ def test_a_window_whose_latest_rows_have_one_class_is_skipped(tmp_path):
 
 @pytest.fixture(scope="module")
 def task():
-    encoder = fit_encoder(TRAIN.drop_columns(fitting.BOOKKEEPING), {}, 10)
+    encoder = fit_encoder(fitting.features_of(TRAIN), {}, 10)
     parts = [
         part
         for table in (TRAIN, TEST)

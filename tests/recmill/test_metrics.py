@@ -22,7 +22,7 @@ def test_agrees_with_scikit_learn_on_ties(rows):
     assert metrics.log_loss(y, s) == pytest.approx(reference.log_loss(y, s))
     weights = np.arange(len(y)) % 3 + 1.0
     expected = reference.roc_auc_score(y, s, sample_weight=weights)
-    assert metrics.weighted_auc(y, s)(weights) == pytest.approx(expected)
+    assert metrics.scores.weighted_auc(y, s)(weights) == pytest.approx(expected)
 
 
 @given(scored, st.randoms())

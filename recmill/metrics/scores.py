@@ -5,17 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = [
-    "auc",
-    "average_precision",
-    "calibration",
-    "gauc",
-    "gini",
-    "log_loss",
-    "normalized_entropy",
-    "summary",
-]
-
 Floats = NDArray[np.float64]
 NAN = float("nan")
 

@@ -1,0 +1,47 @@
+"""How the lists that could have been served on a day fared on it."""
+
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from jobs import channels, ingest, rules, scoring
+from jobs.champion import Champion
+from jobs.project import Project
+from models.recall.evaluation import contributions, hits, measures
+from recmill.days import shift
+from recmill.gate import MERGED
+from recmill.registry import prefixed
+
+MAX_USERS = 2000
+
+
+def metrics(
+    project: Project, day: date, ranker: Champion | None, scratch: Path
+) -> dict[str, float]:
+    """Of lists from the events before `day`, for recent users who liked an item on it."""
+    before, config = shift(day, -1), project.config
+    events = ingest.events(project, [day]).get(day)
+    if not (events and channels.history(project, before)):
+        return {}
+    outputs, log = channels.proposals(project, before), channels.log_of(project, before)
+    recent, (users, wanted) = channels.recent_users(project, log), log.wanted(ingest.read(events))
+    sample = np.random.default_rng(config.seed).permutation(np.flatnonzero(np.isin(users, recent)))
+    if not sample.size:
+        return {}
+    users, wanted = users[np.sort(sample[:MAX_USERS])], wanted[np.sort(sample[:MAX_USERS])]
+    batches = zip(
+        channels.batches(recent), channels.proposed(outputs, "users", recent), strict=True
+    )
+    parts = [[own[np.isin(batch, users)] for own in lists] for batch, lists in batches]
+    lists = dict(zip(outputs, map(np.vstack, zip(*parts, strict=True)), strict=True))
+
+    k, limits = config.recommend.k, rules.of(project, before)
+    merged = channels.merge(outputs, list(lists.values()), log)
+    admitted = limits.admitted(merged, log.excluded[users], k)
+    [(_, ranked)] = scoring.scored(project, before, ranker, lambda: [(users, admitted)], scratch)
+    every = merged.padded(sum(own.shape[1] for own in lists.values()))
+    found = {f"{name}_alone": share for name, share in contributions(lists, wanted).items()}
+    for name, items in (lists | {MERGED: every, "final": limits.best(ranked, k).padded(k)}).items():
+        found |= prefixed(name, measures(items, wanted, k, len(log.items)))
+    return found | {"users": users.size, "candidates_recall": hits(every, wanted).recall().mean()}
