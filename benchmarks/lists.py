@@ -68,7 +68,9 @@ def run() -> Results:
     with TemporaryDirectory() as scratch:
         config = example("retail", Path(scratch))
         for day in DAYS:
-            rows.append({"lists": "implicit ALS", "day": str(day), **judged(als(bought, day), bought, day)})
+            rows.append(
+                {"lists": "implicit ALS", "day": str(day), **judged(als(bought, day), bought, day)}
+            )
             started = time.perf_counter()
             found = judged(published(config, day), bought, day)
             seconds = time.perf_counter() - started

@@ -21,7 +21,8 @@ class Vectors(PythonModel):
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> np.ndarray:
         """A row of the result for each `item`; NaN for an item that has no vector."""
-        place = self.items.get_indexer(model_input["item"])
+        # MLflow turns a dict of lists into one row that holds the lists.
+        place = self.items.get_indexer(model_input["item"].explode())
         vectors = np.full((place.size, self.vectors.shape[1]), np.nan, np.float32)
         vectors[place >= 0] = self.vectors[place[place >= 0]]
         return vectors

@@ -41,12 +41,12 @@ def each_itself(places: NDArray, columns: int) -> csr_array:
 
 
 @numba.njit(cache=True, inline="always")
-def _worse(score: float, place: int, other_score: float, other_place: int) -> bool:
+def _worse(score: np.float32, place: int, other_score: np.float32, other_place: int) -> bool:
     return (score < other_score) | ((score == other_score) & (place > other_place))
 
 
 @numba.njit(cache=True)
-def _sink(places: NDArray, scores: NDArray, size: int, place: int, score: float) -> None:
+def _sink(places: NDArray, scores: NDArray, size: int, place: int, score: np.float32) -> None:
     """Put an entry in the stead of the root of a heap that has its worst entry there."""
     at = 0
     while 2 * at + 1 < size:
@@ -61,7 +61,7 @@ def _sink(places: NDArray, scores: NDArray, size: int, place: int, score: float)
 
 
 @numba.njit(cache=True, inline="always")
-def offer(places: NDArray, scores: NDArray, place: int, score: float) -> None:
+def offer(places: NDArray, scores: NDArray, place: int, score: np.float32) -> None:
     """Keep an entry in one row of a `Top`, if it is among the best so far."""
     if _worse(scores[0], places[0], score, place):
         _sink(places, scores, places.size, place, score)

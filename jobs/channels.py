@@ -41,7 +41,7 @@ def history(project: Project, day: date) -> dict[date, Output]:
     """The events of the window's days, from the newest."""
     settings, sizes = project.config.recommend, ingest.sizes(project)
     days = [d for d in reversed(window(day, settings.days)) if d in sizes]
-    fitting = sum(total <= settings.max_events for total in accumulate(map(sizes.get, days)))
+    fitting = sum(total <= settings.max_events for total in accumulate(sizes[d] for d in days))
     return ingest.events(project, days[: max(fitting, 1)])
 
 
@@ -123,7 +123,8 @@ def log_digest(project: Project, day: date, tables: bool = True) -> str:
 @once
 def proposals(project: Project, day: date) -> dict[str, Output]:
     """By channel, for the recent users."""
-    config, announced = project.config, []
+    config = project.config
+    announced: list[Choice] = []
 
     def build(choice: Choice, folder: Path) -> Output:
         if not announced:

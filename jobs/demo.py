@@ -11,6 +11,7 @@ from rich.box import SIMPLE
 from rich.console import Console
 from rich.table import Table
 
+from jobs import lookup
 from jobs.local_airflow import LocalAirflow
 from jobs.project import log
 from recmill import metrics
@@ -20,6 +21,7 @@ from recmill.errors import InputError
 from recmill.metrics.scores import NAN
 from recmill.registry import Registry
 from recmill.simulator import Shop, simulate
+from recmill.warehouse import Warehouse
 
 MARK = ".simulated"
 SHOWN = {"auc": "AUC", "gauc": "gAUC", "log_loss": "Log loss", "calibration": "Calibration"}
@@ -88,19 +90,22 @@ def _report(config: Config, config_file: Path, shop: Shop, day: date) -> None:
             f"\nThe champion is {champion.tags['model']}, version {champion.version}: {uri}",
             style="bold",
         )
-        rows = pd.DataFrame({"user": "u1", "item": shop.items["item_id"]})
-        rows["probability"] = mlflow.pyfunc.load_model(uri).predict(rows).round(3)
-        best = rows.nlargest(3, "probability")
-        listed = ", ".join(f"{row.item} ({row.probability})" for row in best.itertuples())
-        console.print(f"Loaded from MLflow, its best items for user u1 are {listed}.")
+        [chance] = mlflow.pyfunc.load_model(uri).predict(
+            pd.DataFrame({"user": ["u1"], "item": "i1"})
+        )
+        console.print(f"Loaded from MLflow, it gives u1 a chance of {chance:.3f} to click i1.")
     else:
         console.print(
             "\nNo ranker passed the gate. A larger shop (--events) gives it more to go on."
         )
+    if config.channels:
+        heading, rows = lookup.for_user(Warehouse(config.home), "u1", None)
+        console.print(f"\n{lookup.shown(heading, rows[:5])}")
     tools = Path(sys.executable).parent
     tools = tools.relative_to(Path.cwd()) if tools.is_relative_to(Path.cwd()) else tools
     console.print("\nWhat to try next", style="bold")
     for why, command in {
+        "See an item's similar ones": [tools / "recmill", "similar", "-c", config_file, "i1"],
         "Run one more day": [tools / "recmill", "run", "-c", config_file, "--day", shift(day, 1)],
         "Browse Airflow and MLflow": [tools / "recmill", "up", "-c", config_file],
     }.items():

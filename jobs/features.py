@@ -50,7 +50,7 @@ def _source(project: Project, events: pa.Table, before: State) -> sources.Rows:
         return sources.Rows(events[:0], {})
     active = pc.field("user").isin(pc.unique(events["user"]))
     candidates = pq.read_table(
-        ranks.file(project, before.day), columns=["user", "item"], filters=active
+        ranks.folder_of(project, before.day) / ranks.FILE, columns=["user", "item"], filters=active
     )
     return sources.proposed(events, candidates, channels.log_of(project, before.day), size, rng)
 

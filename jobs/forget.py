@@ -25,7 +25,7 @@ PARTS = {"ranker": ("ranker", "state"), "recall": ("tables",)}
 def _places(folders: list[Path]) -> list[tuple[Path, str, tuple[str, list] | None]]:
     """Each file that can name users, its column, and which rows hold users if not all do."""
     places: list[tuple[Path, str, tuple[str, list] | None]] = [
-        (file, "user", None) for file in folders[-1].glob("candidates.parquet")
+        (file, "user", None) for file in folders[-1].rglob("candidates.parquet")
     ]
     if len(folders) == 1:
         return places

@@ -42,7 +42,9 @@ class About:
         return cls(**json.loads(pq.read_schema(file).metadata[b"recmill"]))
 
 
-def described(registry: "Registry", version: "ModelVersion") -> dict[str, Any]:
+def described(registry: "Registry", version: "ModelVersion | None") -> dict[str, Any] | None:
+    if not version:
+        return None
     return {
         "name": registry.name,
         "version": int(version.version),
@@ -70,9 +72,7 @@ def _current(warehouse: Warehouse, registry: "Registry", champion: dict | None) 
 
 def publish(warehouse: Warehouse, registry: "Registry") -> None:
     """Point to the champion and the current lists. The caller holds the ranker registry's lock."""
-    version = registry.aliased("champion")
-    champion = described(registry, version) if version else None
-    lists = None
+    champion, lists = described(registry, registry.aliased("champion")), None
     if about := _current(warehouse, registry, champion):
         lists = {"day": about.day, "ranked": bool(about.ranker), "ranker": about.ranker}
         for table in LISTS:

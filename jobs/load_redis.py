@@ -10,6 +10,7 @@ from datetime import date
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import mlflow
 import pyarrow.parquet as pq
@@ -25,7 +26,7 @@ from recmill.registry import Registry
 from recmill.warehouse import fingerprint
 
 AT_ONCE = 1000
-Fields = Iterator[tuple[str, str | bytes]]
+Fields = Iterator[tuple[Any, Any]]
 
 
 def _lists(file: Path, key: str | None) -> Fields:

@@ -1,9 +1,10 @@
-"""The state table of channel ranks, for rankers that learn from candidates."""
+"""The state of channel ranks and long-term trends, for rankers that learn from candidates."""
 
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from models.recall.merge import Candidates
 from recmill.warehouse import Output, fingerprint
 
 FILE = "candidates.parquet"
+WINDOWS = {"3d": 3, "14d": 14, "60d": 60, "ever": np.inf}
 
 
 def _schema(names: Iterable[str]) -> pa.Schema:
@@ -35,16 +37,27 @@ def digest(project: Project, day: date) -> str:
     return fingerprint(channels.log_digest(project, day), project.schema.channels, lists)
 
 
-def file(project: Project, day: date) -> Path:
+def _items(log: Log | None) -> pa.Table:
+    names = ["item", "age", *WINDOWS]
+    if log is None:
+        return pa.table([pa.array([], pa.string()), *[np.empty(0)] * (len(names) - 1)], names)
+    tried = len(log.known_for)
+    fans = (log.fans(days)[:tried] for days in WINDOWS.values())
+    return pa.table([log.items[:tried], log.known_for, *fans], names)
+
+
+def folder_of(project: Project, day: date) -> Path:
     names = project.schema.channels
 
     def build(folder: Path) -> Output:
+        log = channels.log_of(project, day) if channels.history(project, day) else None
+        pq.write_table(_items(log), folder / "items.parquet")
         with pq.ParquetWriter(folder / FILE, _schema(names)) as writer:
-            if channels.history(project, day):
-                log, outputs = channels.log_of(project, day), channels.proposals(project, day)
+            if log:
+                outputs = channels.proposals(project, day)
                 recent = channels.recent_users(project, log)
                 for users, found in channels.merged(outputs, "users", recent, log):
                     writer.write_table(table(log, users, found, names))
         return Output(folder)
 
-    return project.warehouse.ensure("ranks", day, digest(project, day), build).path / FILE
+    return project.warehouse.ensure("ranks", day, digest(project, day), build).path

@@ -40,13 +40,13 @@ def _about(project: Project, day: date, registry: Registry, ranker: ModelVersion
         __version__,
     )
     through, sound = max(channels.history(project, day)), not registry.versions(broken=of_state)
-    return About(
-        str(day), str(through), inputs, sound, ranker and latest.described(registry, ranker)
-    )
+    return About(str(day), str(through), inputs, sound, latest.described(registry, ranker))
 
 
 def _record(project: Project, day: date, about: About, measured: dict[str, float]) -> Record:
-    config, facts, params = project.config, {}, {}
+    config = project.config
+    facts: dict[str, float] = {}
+    params: dict[str, object] = {}
     for choice, output in zip(
         config.channels, channels.proposals(project, day).values(), strict=True
     ):
@@ -56,7 +56,11 @@ def _record(project: Project, day: date, about: About, measured: dict[str, float
         if name.endswith(("_left_out", "index_recall")) and value:
             log.info(f"{day}: {name.replace('_', ' ')}: {round(value, 3):,}")
     params |= config.recommend.model_dump(exclude={"allow", "deny"})
-    tags = {"sound": about.sound, "ranker": about.ranker["version"] if about.ranker else "none"}
+    tags = {
+        "sound": about.sound,
+        "through": about.through,
+        "ranker": about.ranker["version"] if about.ranker else "none",
+    }
     return Record(about.fingerprint, "recall", day, tags, params, measured | facts)
 
 
@@ -72,7 +76,7 @@ def _build(project: Project, day: date, about: About, ranker: ModelVersion | Non
     rankers, registry = Registry(config, "ranker"), Registry(config, "recall")
     with ExitStack() as stack:
         scratch = stack.enter_context(warehouse.scratch())
-        loaded = ranker and stack.enter_context(champion.loaded(rankers, ranker, scratch))
+        loaded = stack.enter_context(champion.loaded(rankers, ranker, scratch)) if ranker else None
         measured = evaluate_lists.metrics(project, day, loaded, scratch)
         if measured:
             log.info(

@@ -108,7 +108,7 @@ def write(project: Project, day: date, folder: Path) -> None:
         if not files:
             pq.write_table(pa.schema(columns).empty_table(), folder / part / "0.parquet")
     if schema.channels:
-        shutil.copyfile(ranks.file(project, day), folder / ranks.FILE)
+        shutil.copytree(ranks.folder_of(project, day), folder / "ranks")
     for side in project.config.tables():
         pq.write_table(
             ingest.attributes(project, side, served), folder / "tables" / f"{side}.parquet"

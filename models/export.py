@@ -28,8 +28,8 @@ def package(ranker: Path, state: Path, context: list[str], script: Path | None =
 
 def recall_package(tables: Path, script: Path | None = None) -> Package:
     """`tables` holds the RECALL_TABLES."""
-    kinds = {"user": DataType.string, "item": DataType.string, "items": Array(DataType.string)}
-    inputs = Schema([ColSpec(kind, name, required=False) for name, kind in kinds.items()])
+    ids = [ColSpec("string", name, required=False) for name in ("user", "item")]
+    inputs = Schema([*ids, ColSpec(Array(DataType.string), "items", required=False)])
     return Package(
         script or Path(recall_runtime.__file__),
         {"tables": tables},

@@ -11,6 +11,7 @@ MLflow's models-from-code script, so it imports nothing of recmill's, and neithe
 import json
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -115,17 +116,31 @@ def similarities(
 
 
 class Ranks:
-    """Where the recall channels, and their merged list, ranked items for users.
+    """What the recall channels knew, from a window that is much longer than the counts'.
 
-    A table of user, item and a column `rank:<name>` for each list, in which 0 is "not proposed".
+    `candidates.parquet` has user, item and a column `rank:<name>` for each channel and for their
+    merged list, in which 0 is "not proposed". `items.parquet` has each item's days since its first
+    event, and then how many users liked it in ever longer windows.
     """
 
-    def __init__(self, file: Path) -> None:
-        table = pq.read_table(file, read_dictionary=["user", "item"]).unify_dictionaries()
-        user, item = _flat(table["user"]), _flat(table["item"])
+    def __init__(self, folder: Path) -> None:
+        table = pq.read_table(folder / "candidates.parquet", read_dictionary=["user", "item"])
+        user, item = (_flat(table[side].unify_dictionaries()) for side in ("user", "item"))
         self.users, self.items = _index(user.dictionary), _index(item.dictionary)
         self.pairs = pd.Index(self._pair(user.indices.to_numpy(), item.indices.to_numpy()))
         self.ranks = {n: np.pad(table[n].to_numpy(), (0, 1)) for n in table.column_names[2:]}
+
+        table = pq.read_table(folder / "items.parquet")
+        self.known = _index(table["item"])
+        age, *counts = (np.pad(column.to_numpy(), (0, 1)) for column in table.columns[1:])
+        shares = {
+            window: np.log((count + 1) / (count.sum() + 1) * count.size)
+            for window, count in zip(table.column_names[2:], counts, strict=True)
+        }
+        self.of_items = {"item age": np.log1p(age)}
+        self.of_items |= {f"item share {window}": share for window, share in shares.items()}
+        for a, b in combinations(shares, 2):
+            self.of_items[f"item trend {a} over {b}"] = shares[a] - shares[b]
 
     def _pair(self, user: NDArray, item: NDArray) -> NDArray:
         return np.where(item < 0, -1, user.astype(np.int64) * len(self.items) + item)
@@ -140,7 +155,8 @@ class Ranks:
             )
             place = self.pairs.get_indexer(pairs)
             ranks = {name: values[place] for name, values in self.ranks.items()}
-        return {
+        item = places(self.known, columns["item"])
+        return {name: values[item] for name, values in self.of_items.items()} | {
             name: np.log1p(np.float32(1000) / rank.clip(1)) * (rank > 0)
             for name, rank in ranks.items()
         }
@@ -166,7 +182,7 @@ class State:
             name: _matrix(self.tables[name.split(":")[0]][name]) for name in self.schema["vectors"]
         }
 
-        self.ranks = Ranks(folder / "candidates.parquet") if self.schema["channels"] else None
+        self.ranks = Ranks(folder / "ranks") if self.schema["channels"] else None
 
         history = pq.read_table(folder / "history")
         self.users = _index(history["user"])
@@ -493,6 +509,10 @@ class Ranker(PythonModel):
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> np.ndarray:
         """One probability for each row of a frame with `user` and `item`, in order."""
         frame, schema = model_input, self.state.schema
+        if len(frame) == 1:  # MLflow turns a dict of lists into one row that holds the lists.
+            frame = frame.explode(
+                [name for name in frame if np.ndim(frame[name].iloc[0])] or "user"
+            )
         if frame[["user", "item"]].isna().any(axis=None):
             raise ValueError("every row needs a user and an item")
         rows = {name: pa.array(frame[name], pa.string()) for name in ("user", "item")}

@@ -136,7 +136,7 @@ class Table(Source):
 
 
 class Items(Table):
-    """The item table has these keys too. Neither becomes a feature."""
+    """The item table. The user table has the same keys but the last two, which are no features."""
 
     title: Text | None = None
     """A column that names each item to a person."""
@@ -410,7 +410,15 @@ class Config(Options):
     def channels(self) -> list[Choice]:
         if self.recall is not None:
             return self.recall
-        chosen: list[Any] = ["popular", "ease", "item_cf", "user_cf", "als", "fresh"]
+        quotas = {
+            "popular": 150,
+            "ease": 150,
+            "als": 100,
+            "item_cf": 50,
+            "user_cf": 50,
+            "fresh": 40,
+        }
+        chosen: list[Any] = [{"model": model, "quota": quota} for model, quota in quotas.items()]
         if self.items and (self.items.categorical or self.items.multi or self.items.numeric):
             chosen += ["tag", *(c.name for c in self.embeddings if c.model == "eges")]
         return list(map(Choice.model_validate, chosen))

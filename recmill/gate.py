@@ -114,7 +114,7 @@ class ListJudge(Judge):
         own, theirs = self._ndcgs(scores), self._ndcgs(other)
 
         def gain(weights: Floats) -> float:
-            return float(weights @ (own - theirs) / max(weights @ theirs, 1e-12))
+            return float(weights @ (own - theirs) / np.maximum(weights @ theirs, 1e-12))
 
         return gain(np.ones(own.size)), *self.interval(gain, self._lists[0])
 

@@ -71,8 +71,9 @@ def day_of(version: ModelVersion) -> date:
     return date.fromisoformat(version.tags["day"])
 
 
-def _age(version: ModelVersion) -> tuple[date, int]:
-    return day_of(version), int(version.version)
+def _age(version: ModelVersion) -> tuple[str, date, int]:
+    """`through` is the last day with events, where a version's day can be later than that."""
+    return version.tags.get("through", ""), day_of(version), int(version.version)
 
 
 def _create_database(path: Path) -> None:

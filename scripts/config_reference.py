@@ -7,14 +7,18 @@ from pkgutil import resolve_name
 from pydantic import BaseModel
 
 from embeddings.methods import METHODS
+from embeddings.neighbours import Search
 from models.ranking import RANKERS
+from models.recall import CHANNELS, EMBEDDING
 from recmill import config
 
 SECTIONS: dict[str, type[BaseModel]] = {
     "Top level": config.Config,
     "`events`": config.Events,
-    "`items` and `users`": config.Table,
+    "`items` and `users`": config.Items,
     "An entry of `numeric`": config.Numeric,
+    "`recommend`": config.Recommend,
+    "`recommend.cap`": config.Cap,
     "`features`": config.Features,
     "`graph`": config.Graph,
     "`training`": config.Training,
@@ -23,9 +27,13 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`retention`": config.Retention,
     "`spark`": config.Spark,
     "`mlflow`": config.Mlflow,
-    "An entry of `embeddings` or `rankers`": config.Choice,
+    "`redis`": config.Redis,
+    "An entry of `embeddings`, `rankers` or `recall`": config.Choice,
     **{f"Embedding `{name}`": resolve_name(path) for name, path in METHODS.items()},
     **{f"Ranker `{name}`": resolve_name(path) for name, path in RANKERS.items()},
+    **{f"Channel `{name}`": resolve_name(path) for name, path in CHANNELS.items()},
+    "The channel of an embedding": resolve_name(EMBEDDING),
+    "`index`": Search,
 }
 
 print("<!-- Made by `make docs` from the settings classes; edit those. -->\n# Config\n")

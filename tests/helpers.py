@@ -20,6 +20,7 @@ QUICK = {
     "threads": 1,
     "embeddings": [{"model": "eges", "walks": 5}],
     "rankers": [{"model": "gbdt_lr", "trees": 60}],
+    "recall": [],
     "gate": {"min_users": 50, "min_positives": 100, "resamples": 100},
 }
 SHORT = QUICK | {
@@ -67,11 +68,15 @@ def clean_events(project):
 def run_day(folder, day, steps=DAILY):
     """The daily steps in this process, on the files as they are now."""
     opened = reopen(folder)
-    return [run_step(opened, step, day) for step in steps]
+    return [run_step(opened, step, day) for step in steps if step.wanted(opened.config)]
 
 
 def predictions(folder, day):
     return pd.read_parquet(folder / ".recmill" / "out" / "predictions" / f"day={day}")
+
+
+def lists(folder, day, table="recommendations"):
+    return pd.read_parquet(folder / ".recmill" / "out" / table / f"day={day}")
 
 
 def client(folder):

@@ -1,6 +1,7 @@
 """faiss: inverted lists of 4-bit product codes, whose best matches are then ranked exactly."""
 
 from collections.abc import Callable
+from typing import Any
 
 import faiss
 import numpy as np
@@ -21,7 +22,7 @@ class Inverted(Index):
         self.coded = size >= MIN_CODED
         layout = f"PQ{(dim + 1) // 2}x4fsr,RFlat" if self.coded else "Flat"
         nearness = faiss.METRIC_INNER_PRODUCT if metric == "dot" else faiss.METRIC_L2
-        self.index = faiss.index_factory(dim + dim % 2, f"IVF{self.lists},{layout}", nearness)
+        self.index: Any = faiss.index_factory(dim + dim % 2, f"IVF{self.lists},{layout}", nearness)
         self.inverted = faiss.extract_index_ivf(self.index)
         self.inverted.cp.min_points_per_centroid = 1
         sample = np.random.default_rng(seed).permutation(size)[: max(64 * self.lists, MIN_CODED)]

@@ -102,7 +102,9 @@ class AutoRec(Neural):
         padded = np.zeros((len(log.items), self.dim + 1), np.float32)
         padded[items] = of_items
         return Recall(
-            by_scores(lambda u: of_users[u] @ of_items.T, of_users.any(1), items, log.excluded),
+            by_scores(
+                lambda u: of_users[u] @ of_items.T, np.asarray(of_users.any(1)), items, log.excluded
+            ),
             facts=facts
             | {
                 "items_left_out": len(log.known_for) - items.size,

@@ -18,14 +18,13 @@ class Fresh(Channel):
 
     uses_tables = True
 
-    quota: int = Field(20, ge=1, le=10_000)
+    quota: int = Field(40, ge=1, le=10_000)
     """The candidates that it proposes for a user."""
-    days: PositiveFloat = 14
+    days: PositiveFloat = 21
     """An item is new for this long."""
 
     def fit(self, log: Log, seed: int, threads: int) -> Recall:
-        tried = len(log.known_for)
-        fans = np.bincount(log.item[np.isfinite(log.age)], minlength=tried)
+        tried, fans = len(log.known_for), log.fans()
         # An item of the log's first day has only been known for so long, and is not new.
         new = np.flatnonzero(log.known_for <= min(self.days, np.ceil(log.known_for.max()) - 1))
         new = new[np.argsort(-(fans[new] + 1) / (log.known_for[new] + 1), kind="stable")]

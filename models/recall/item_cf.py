@@ -18,7 +18,7 @@ class ItemCf(Neighbourhood):
             liked.sqrt()
         )  # So that two positives of one age count as much together as each alone.
         similar, own = self.similar(csr_array(root.T), root, 1 - self.penalty, threads), itself(log)
-        # An item is scored by its own neighbours. The other way round, popular items crowd all lists.
+        # An item is scored by its own neighbours. The other way round favours popular items.
         votes = csr_array(similar.sparse(len(log.items)).T)
         return Recall(
             by_product(liked, votes, log.excluded, threads),

@@ -123,6 +123,11 @@ class Log:
         starts = self.user[pairs].searchsorted(np.arange(len(self.users) + 1))
         return csr_array((values.astype(np.float32), self.item[pairs], starts), self.shape)
 
+    def fans(self, days: float = np.inf) -> NDArray:
+        """For each item, how many users liked it in the last so many days."""
+        recent = np.isfinite(self.age) & (self.age <= days)
+        return np.bincount(self.item[recent], minlength=len(self.items))
+
     def latest(self, limit: int = MAX_HISTORY) -> NDArray:
         """The places of the pairs that are each user's latest positives."""
         return np.flatnonzero(np.isfinite(self.age) & (nth_in_run(self.user) < limit))

@@ -67,7 +67,7 @@ class Vectors(Channel):
             return nothing()
 
         def indexed(queries: NDArray, by: Metric, excluded: csr_array) -> tuple[Lookup, dict]:
-            served, barred = queries.any(1), excluded[:, known]
+            served, barred = np.asarray(queries.any(1)), excluded[:, known]
             index = self.index.index(items[known], by, queries[served], self.quota, seed, threads)
 
             def lookup(rows: NDArray, n: int) -> NDArray:

@@ -160,7 +160,7 @@ class Rules:
         owner, item = np.nonzero(added >= 0)[0], added[added >= 0]
         if not owner.size:
             return found
-        extra = owner, item, np.full(owner.size, -1), np.zeros(found.ranks.shape[1]), 0
+        extra = owner, item, np.full(owner.size, -1), np.zeros(found.ranks.shape[1]), np.zeros(1)
         ends = found.owner.searchsorted(owner, "right")
         columns = (np.insert(c, ends, new, 0) for c, new in zip(found.columns, extra, strict=True))
         return Candidates(found.lists, *columns)

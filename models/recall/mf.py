@@ -20,7 +20,7 @@ def descend(
     rate: NDArray,
     users: NDArray,
     items: NDArray,
-    l2: float,
+    l2: np.float32,
 ) -> None:
     """One step for each pair. The last number of a vector is its bias."""
     dim = users.shape[1] - 1

@@ -1,7 +1,7 @@
 """The similarity that `user_cf` and `item_cf` share."""
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.sparse import csr_array
 
 from embeddings.top import Top, each_itself, top_of_product
@@ -9,6 +9,8 @@ from models.recall import Decaying
 
 
 class Neighbourhood(Decaying):
+    half_life: PositiveFloat | None = 14
+    """The days after which a positive counts half; `null` for no decay."""
     neighbours: PositiveInt = 100
     """How many are kept of each."""
     shrink: NonNegativeFloat = 20

@@ -20,10 +20,7 @@ class Popular(Channel):
 
     def ranking(self, log: Log) -> tuple[NDArray, NDArray]:
         """The whole catalogue from the most popular down, and each item's score."""
-        ever, *recent = (
-            np.bincount(log.item[log.age <= days], minlength=len(log.items))
-            for days in [np.finfo(np.float32).max, *self.windows]
-        )
+        ever, recent = log.fans(), map(log.fans, self.windows)
         score = np.mean([counts / max(counts.sum(), 1) for counts in recent], axis=0)
         return np.lexsort((-ever, -score)), score
 

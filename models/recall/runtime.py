@@ -62,7 +62,9 @@ class Candidates(PythonModel):
         given = [name for name in ("user", "items", "item") if name in model_input]
         if len(given) != 1 or model_input[given[0]].isna().any():
             raise ValueError("give one column, with no value missing: `user`, `items` or `item`")
-        asked = model_input[given[0]].tolist()
+        asked = model_input[given[0]]
+        if given != ["items"]:  # MLflow turns a dict of lists into one row that holds the lists.
+            asked = asked.explode()
         if given == ["user"]:
             answers = [self._for_user(user) for user in asked]
         else:

@@ -52,7 +52,9 @@ class YoutubeDnn(Neural, Vectors, Decaying):
         user, item = torch.from_numpy(log.user[pairs]), torch.from_numpy(log.item[pairs])
         weight = torch.from_numpy(log.weights(pairs, self.half_life))
         # Positives of one moment, such as a basket, are not each other's history.
-        moments = np.flatnonzero((np.diff(log.age[pairs]) != 0) | (np.diff(log.user[pairs]) != 0)) + 1
+        moments = (
+            np.flatnonzero((np.diff(log.age[pairs]) != 0) | (np.diff(log.user[pairs]) != 0)) + 1
+        )
         after = moments.searchsorted(np.arange(pairs.size), "right")
         earlier = torch.from_numpy(np.append(moments, pairs.size)[after])
         fans = torch.bincount(item, weight, len(log.items))

@@ -60,6 +60,7 @@ def test_the_order_of_tasks_and_the_day_of_each_scheduled_run(tmp_path):
             "train_wide_deep": ["features"],
             "evaluate": ["train_gbdt_lr", "train_wide_deep"],
             "register": ["evaluate"],
+            "recommend": ["register"],
         }
     )
     assert found["a_weekly"]["evaluate_embeddings"] == ["embed_eges", "embed_item2vec"]
@@ -85,6 +86,7 @@ def test_the_demo(tmp_path):
         "Tested on 2024-01-15",
         "The champion is",
         "Loaded from MLflow",
+        "For u1, from events through 2024-01-15, ranked by",
     ):
         assert text in done.stdout
     folder = tmp_path / "recmill-demo"

@@ -28,7 +28,7 @@ def scores(shop, folder, first=None, **settings):
     shop.write(folder, **SETTINGS | {"items": ITEMS} | settings)
     if first:
         run_day(folder, first, DAILY[:2])
-    run_day(folder, DAY, DAILY[:-1])
+    run_day(folder, DAY, DAILY[:4])
     return predictions(folder, DAY)
 
 

@@ -162,7 +162,7 @@ def test_a_run_that_died_while_promoting_is_finished_by_the_next(folder, monkeyp
 def test_two_promotions_at_once_leave_the_newer_day(folder):
     edit(folder, gate=QUICK["gate"] | {"margin": 0.1})
     for day in (9, 10):
-        run_day(folder, jan(day), DAILY[:-1])
+        run_day(folder, jan(day), DAILY[:4])
     with ThreadPoolExecutor(3) as pool:
         done = list(
             pool.map(

@@ -76,3 +76,21 @@ def test_rows_that_the_champion_trained_on_are_left_out():
 )
 def test_the_test_period_reaches_back_for_thin_days(users, positives, history, days):
     assert days_to_test([{"users": users, "positives": positives}] * 7, history, Gate()) == days
+
+
+def list_verdicts(champion="there is no champion", merged=WEAK, **scores):
+    columns = scores | {"popularity": WEAK, "merged": merged}
+    user = np.arange(LABELS.size) // 30
+    test = {"user": user.astype(str), "time": 0 * user, "label": LABELS}
+    test["wanted"] = np.bincount(user, LABELS).astype(int)[user] + 1
+    table = pa.table(test | {f"score:{name}": s for name, s in columns.items()})
+    return decide(Gate(resamples=100), table, list(scores), champion)
+
+
+def test_candidate_rows_are_compared_by_ndcg():
+    found = list_verdicts(champion=GOOD, worse=FAIR, same_order=GOOD * 0.9, itself=GOOD)
+    assert [v.decision for v in found.values()] == ["rejected", "promoted", "passed"]
+    assert "NDCG@10 is +0.0%, from +0.0% to +0.0%" in found["itself"].reason
+    assert "of the merged list's" in list_verdicts(merged=GOOD, a=FAIR)["a"].reason
+    constant = list_verdicts(a=np.full(LABELS.size, LABELS.mean()))["a"]
+    assert "does not beat item popularity" in constant.reason

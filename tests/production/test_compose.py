@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 import requests
 
-from tests.helpers import SHORT, jan, predictions, run_day
+from tests.helpers import SHORT, jan, lists, predictions, run_day
 from tests.production.servers import Airflow, free_port, running, until
 
 pytestmark = pytest.mark.slow
@@ -123,7 +123,8 @@ def test_the_layout_gives_the_results_of_one_machine(services, shop, tmp_path):
             )
         return process
 
-    shop.write(tmp_path / "alone", **SHORT)
+    settings = SHORT | {"recall": ["popular", "item_cf"]}
+    shop.write(tmp_path / "alone", **settings)
     run_day(tmp_path / "alone", jan(9))
     layout = {
         "spark": {"master": here("spark://spark-master:7077")},
@@ -131,7 +132,7 @@ def test_the_layout_gives_the_results_of_one_machine(services, shop, tmp_path):
     }
     # The log is years old, so the scheduler's own runs would only wait.
     schedule = {"ready": "marker", "marker": "events/%Y-%m-%d.csv", "retries": 0}
-    shop.write(folders["/project"], **SHORT, **layout, schedule=schedule)
+    shop.write(folders["/project"], **settings, **layout, schedule=schedule)
 
     with ExitStack() as stack:
         start_postgres(stack, services["postgres"]["environment"], ports["5432"], tmp_path)
@@ -147,17 +148,17 @@ def test_the_layout_gives_the_results_of_one_machine(services, shop, tmp_path):
         states = Airflow(here("http://airflow-api:8080"), password).trigger("shop_daily", jan(9))
         assert set(states.values()) == {"success"}, states
         cluster = requests.get(here("http://spark-master:8081/json/")).json()
-        assert (cluster["aliveworkers"], len(cluster["completedapps"])) == (2, 2)
+        assert (cluster["aliveworkers"], len(cluster["completedapps"])) == (2, 3)
         registry = mlflow.MlflowClient(layout["mlflow"]["uri"], layout["mlflow"]["uri"])
         assert registry.get_model_version_by_alias("shop-ranker", "champion").source.startswith(
             "mlflow-artifacts:"
         )
 
-    pd.testing.assert_frame_equal(
-        predictions(folders["/project"], jan(9)),
-        predictions(tmp_path / "alone", jan(9)),
-        check_exact=True,
-    )
+    for table in (predictions, lists):
+        found, alone = (
+            table(folder, jan(9)) for folder in (folders["/project"], tmp_path / "alone")
+        )
+        pd.testing.assert_frame_equal(found, alone, check_exact=True)
     assert list((folders["/data"] / "artifacts").rglob("trees.txt"))
     secret = services["postgres"]["environment"]["POSTGRES_PASSWORD"]
     assert not [log for log in tmp_path.rglob("*.log") if secret in log.read_text()]

@@ -11,7 +11,19 @@ import pandas as pd
 import pytest
 import requests
 
-from tests.helpers import SHORT, client, edit, jan, predictions, recmill, run_day
+from recmill.steps import DAILY
+from tests.helpers import (
+    SHORT,
+    aliases,
+    client,
+    edit,
+    jan,
+    lists,
+    predictions,
+    recmill,
+    run_day,
+    versions,
+)
 from tests.production.servers import free_port, kill, running, until
 
 pytestmark = pytest.mark.slow
@@ -40,7 +52,8 @@ def on_file(what, arguments):
         table = Path(arguments[1]).parents[2].name
         point(table, 2 if table in ("state", "rows") else 1)
     elif what == "os.rename" and str(arguments[0]).endswith(".tmp"):
-        point(Path(arguments[1]).name)
+        path = Path(arguments[1])
+        point(path.parents[1].name if path.stem == "part-0" else path.name)
 
 def on_statement(connection, cursor, statement, values, *_):
     words = statement.split()[:3]
@@ -100,6 +113,26 @@ def test_sigkill_at_every_kind_of_point(shop, unbroken, tmp_path):
     assert done.returncode == 0, done.stderr
     assert len((tmp_path / "points").read_text().splitlines()) >= 20
     assert outcome(tmp_path) == unbroken
+
+
+def test_sigkill_while_making_lists(shop, tmp_path):
+    settings = SHORT | {"recall": ["popular", "item_cf"]}
+    for name, steps in (("whole", DAILY), ("killed", DAILY[:5])):
+        shop.write(tmp_path / name, **settings)
+        run_day(tmp_path / name, jan(8), steps)
+    folder, whole = tmp_path / "killed", lists(tmp_path / "whole", jan(8))
+    (folder / "dying.py").write_text(DYING)
+    (folder / "points").touch()
+    command = [sys.executable, "dying.py", "job", "recommend", "--day", str(jan(8))]
+    while (done := subprocess.run(command, cwd=folder)).returncode == -signal.SIGKILL:
+        assert not json.loads((folder / ".recmill/out/latest.json").read_text())["lists"]
+    assert done.returncode == 0
+    assert len((folder / "points").read_text().splitlines()) >= 8
+    assert lists(folder, jan(8)).equals(whole)
+    assert (len(versions(folder, "shop-recall")), aliases(folder, "shop-recall")) == (
+        1,
+        {"champion": 1},
+    )
 
 
 def test_a_full_disk(shop, unbroken, tmp_path):

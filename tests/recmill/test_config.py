@@ -51,3 +51,15 @@ def test_the_reference_page_is_current():
     script = [sys.executable, ROOT / "scripts" / "config_reference.py"]
     page = subprocess.run(script, capture_output=True, text=True, check=True).stdout
     assert page == (ROOT / "docs" / "config.md").read_text(), "run `make docs`"
+
+
+def test_ids_that_look_like_numbers_stay_as_written(tmp_path):
+    (tmp_path / "recmill.yaml").write_text(
+        "name: a\nevents: {path: x, user: u, item: i, time: t}\ntraining: {max_rows: 1_000}\n"
+        "recommend: {deny: [007, 0123, 12, 1.50]}"
+    )
+    config = load(tmp_path / "recmill.yaml")
+    assert (config.recommend.deny, config.training.max_rows) == (
+        ["007", "0123", "12", "1.50"],
+        1000,
+    )
