@@ -106,7 +106,7 @@ def propose(project: Project, day: date, choice: Choice, everyone: bool, folder:
         log = replace(log, snapshot=Snapshot.load(snapshot.path).covering(log.item_table))
     users = np.arange(len(log.users)) if everyone else recent_users(project, log)
     similar = min(2 * config.recommend.similar, model.quota)
-    call = partial(isolated, "recall") if model.uses_torch else lambda function, *a: function(*a)
+    call = partial(isolated, "torch") if model.uses_torch else lambda function, *a: function(*a)
     return call(_propose, model, log, users, similar, config.seed, config.workers, folder)
 
 

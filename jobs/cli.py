@@ -13,7 +13,7 @@ import typer
 
 from recmill.credentials import Redacting
 from recmill.days import span
-from recmill.errors import NOT_READY_STATUS, SKIPPED_STATUS, InputError, NotReady
+from recmill.errors import NOT_READY_STATUS, SKIPPED_STATUS, InputError, NotReady, Skip
 from recmill.steps import STEPS
 
 if TYPE_CHECKING:
@@ -138,6 +138,47 @@ def similar(item: str, k: Top = None, day: ListDay = None, config: ConfigFile = 
     print(lookup.shown(heading, rows[:k]))
 
 
+TestDay = Annotated[date | None, _day_option("--day", "The test day; by default the log's last.")]
+
+
+@app.command()
+def compare(
+    rankers: Annotated[
+        list[str] | None,
+        typer.Argument(help="Names, `all`, or entries such as '{model: fm, dim: 8}'."),
+    ] = None,
+    day: TestDay = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Train rankers, by default the config's, on the same days, and print a leaderboard."""
+    from rich.console import Console
+
+    from jobs import compare, ingest
+
+    with _project(config) as project:
+        table = compare.compare(project, day or max(ingest.parts(project)), rankers or [])
+    Console(markup=False, width=120).print(table)
+
+
+@app.command()
+def tune(
+    ranker: Annotated[str, typer.Argument(help="A name, or an entry as `compare` takes it.")],
+    day: TestDay = None,
+    minutes: Annotated[float, typer.Option(min=0, help="The time budget.")] = 10,
+    trials: Annotated[
+        int | None, typer.Option(min=1, help="Stop at so many, earlier ones too.")
+    ] = None,
+    days: Annotated[int, typer.Option(min=1, help="The days that a trial is tested on.")] = 2,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Search a ranker's options on days before the test day. Run it again to go on."""
+    from jobs import ingest, tune
+
+    with _project(config) as project:
+        day = day or max(ingest.parts(project))
+        print(tune.tune(project, day, ranker, minutes, trials, days), end="")
+
+
 @app.command()
 def state(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
@@ -232,6 +273,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
     try:
         app(prog_name="recmill")
-    except InputError as error:
+    except (InputError, Skip) as error:  # A step catches its own Skip; elsewhere it is bad input.
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

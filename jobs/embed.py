@@ -18,7 +18,7 @@ from recmill.days import shift
 from recmill.warehouse import Output, digest_of, fingerprint
 
 
-def check(choice: Choice) -> Method:
+def check(project: Project, choice: Choice) -> Method:
     method: Method = configured(choice, METHODS, "embeddings")
     return method
 
@@ -26,7 +26,7 @@ def check(choice: Choice) -> Method:
 @once
 def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
     """None if the week has no graph."""
-    config, method, source = project.config, check(choice), graph(project, sunday)
+    config, method, source = project.config, check(project, choice), graph(project, sunday)
     if not source:
         return None
     inputs = [source.digest, choice.model, method.model_dump(), config.seed]

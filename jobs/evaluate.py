@@ -1,5 +1,6 @@
 """Step `evaluate`: every ranker's scores for the test period, and the predictions table."""
 
+import json
 import shutil
 from datetime import date
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from jobs import features, train
 from jobs.periods import periods
 from jobs.project import Project, log, once
+from models.importance import importance
 from models.logistic import fit_platt
 from models.runtime import Model, sigmoid
 from recmill.config import Gate
@@ -19,6 +21,8 @@ from recmill.days import start_micros
 from recmill.errors import Skip
 from recmill.gate import MERGED, POPULARITY, Judge, ListJudge
 from recmill.warehouse import Output, fingerprint, replacing
+
+IMPORTANCE_ROWS = 4096
 
 
 def judge_of(gate: Gate, test: pa.Table) -> Judge:
@@ -35,37 +39,47 @@ def _baselines(project: Project) -> dict[str, str]:
     return found | ({MERGED: f"rank:{MERGED}"} if schema.channels else {})
 
 
+def tested(project: Project, day: date) -> list[Output]:
+    return features.usable(project, periods(project, day).test, "test on")
+
+
+def scored(project: Project, day: date, models: dict[str, Model]) -> pa.Table:
+    """The test rows in time order, with context, and `score:<name>` of each model and baseline."""
+    schema, baselines, fits = project.schema, _baselines(project), {}
+    last = features.usable(project, periods(project, day).train, "train on")[-1]
+    for name, feature in baselines.items():  # They are calibrated as the rankers are.
+        fits[name] = fit_platt(*(c.to_numpy() for c in features.read(last, [feature, "label"])))
+
+    def part(rows: pa.Table) -> pa.Table:
+        kept = ["user", "item", "time", "label", *schema.context]
+        table = rows.select(kept + ["wanted"] * bool(schema.channels))
+        found = {name: model.score(rows) for name, model in models.items()}
+        for name, (slope, intercept) in fits.items():
+            found[name] = sigmoid(slope * np.asarray(rows[baselines[name]], float) + intercept)
+        for name, values in found.items():
+            table = table.append_column(f"score:{name}", [values])
+        return table
+
+    return pa.concat_tables(part(rows) for d in tested(project, day) for rows in features.stream(d))
+
+
 @once
 def evaluation(project: Project, day: date) -> Output:
     """`scores` reads its rows. Its meta has the metrics of each ranker and baseline."""
-    config, schema = project.config, project.schema
-    days = features.usable(project, periods(project, day).test, "test on")
+    config, days = project.config, tested(project, day)
     rankers = {choice.name: train.ranker(project, day, choice) for choice in config.rankers}
 
     def build(folder: Path) -> Output:
         models = {name: Model(ranker.path, config.workers) for name, ranker in rankers.items()}
-        baselines, fits = _baselines(project), {}
-        last = features.usable(project, periods(project, day).train, "train on")[-1]
-        for name, feature in baselines.items():  # They are calibrated as the rankers are.
-            fits[name] = fit_platt(*(c.to_numpy() for c in features.read(last, [feature, "label"])))
-
-        def scored(rows: pa.Table) -> pa.Table:
-            kept = ["user", "item", "time", "label", *schema.context]
-            table = rows.select(kept + ["wanted"] * bool(schema.channels))
-            found = {name: model.score(rows) for name, model in models.items()}
-            for name, (slope, intercept) in fits.items():
-                found[name] = sigmoid(slope * np.asarray(rows[baselines[name]], float) + intercept)
-            for name, values in found.items():
-                table = table.append_column(f"score:{name}", [values])
-            return table
-
-        test = pa.concat_tables(scored(part) for d in days for part in features.stream(d))
-        pq.write_table(test, folder / "scores.parquet")
-        judge = judge_of(config.gate, test)
-        return Output(
-            folder,
-            meta={n: judge.summary(test[f"score:{n}"].to_numpy()) for n in [*models, *baselines]},
+        test, rows = (
+            scored(project, day, models),
+            features.at_most(days, IMPORTANCE_ROWS, config.seed),
         )
+        pq.write_table(test, folder / "scores.parquet")
+        found = {name: importance(model, rows) for name, model in models.items()}
+        (folder / "importance.json").write_text(json.dumps(found))
+        judge, names = judge_of(config.gate, test), [*models, *_baselines(project)]
+        return Output(folder, meta={n: judge.summary(test[f"score:{n}"].to_numpy()) for n in names})
 
     inputs = fingerprint([o.digest for o in days], {name: o.digest for name, o in rankers.items()})
     return project.warehouse.ensure("evaluation", day, inputs, build)
@@ -74,6 +88,10 @@ def evaluation(project: Project, day: date) -> Output:
 def scores(project: Project, day: date) -> pa.Table:
     """The test rows in time order, with context, and a column `score:<name>` for each model."""
     return pq.read_table(evaluation(project, day).path / "scores.parquet")
+
+
+def importances(project: Project, day: date) -> dict[str, dict[str, float]]:
+    return dict(json.loads((evaluation(project, day).path / "importance.json").read_bytes()))
 
 
 def since(project: Project, day: date) -> pc.Expression:

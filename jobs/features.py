@@ -16,7 +16,7 @@ from jobs.periods import periods
 from jobs.project import Project, log
 from models import sources
 from models.fitting import BOOKKEEPING
-from models.runtime import State, chunks
+from models.runtime import State, chunks, with_histories
 from recmill import __version__
 from recmill.days import shift
 from recmill.errors import Skip
@@ -67,6 +67,7 @@ def _join(project: Project, day: date, events: Output, folder: Path) -> Output:
     with pq.ParquetWriter(folder / "rows.parquet", first.schema, use_dictionary=False) as writer:
         for part in chain([first], joined):
             writer.write_table(part)
+    pq.write_table(before.histories(pc.unique(table["user"])), folder / "histories.parquet")
     for side, listed in before.tables.items():
         unlisted = pc.invert(pc.is_in(table[side], listed["id"].combine_chunks()))
         notes[f"rows_of_unlisted_{side}s"] = pc.sum(unlisted).as_py()
@@ -115,9 +116,23 @@ def read(output: Output, columns: list[str] | None = None) -> pa.Table:
 
 
 def stream(output: Output) -> Iterator[pa.Table]:
-    """A day's rows, a few thousand at a time."""
+    """A day's rows with their users' histories, a few thousand at a time."""
+    histories = pq.read_table(output.path / "histories.parquet", partitioning=None).combine_chunks()
     with pq.ParquetFile(output.path / "rows.parquet") as file:
-        yield from map(file.read_row_group, range(file.num_row_groups))
+        for group in range(file.num_row_groups):
+            yield with_histories(file.read_row_group(group), histories)
+
+
+def at_most(days: list[Output], limit: int, seed: int) -> pa.Table:
+    """The days' rows, or a sample of about `limit` of them."""
+    share, rng = limit / sum(day.meta["rows"] for day in days), np.random.default_rng(seed)
+    parts = [
+        part if share >= 1 else part.filter(rng.random(len(part)) < share)
+        for day in days
+        for part in stream(day)
+    ]
+    # A ready-made vector has no columns on days before its table had any.
+    return pa.concat_tables(parts, promote_options="default")
 
 
 def run(project: Project, day: date) -> None:

@@ -1,10 +1,11 @@
-"""Keeping each ranker in a process of its own.
+"""Keeping torch and LightGBM each in a process of its own.
 
-torch and LightGBM each bring an OpenMP runtime, and on some systems the two crash together. An
+They each bring an OpenMP runtime, and on some systems the two crash together. An
 Airflow task trains one ranker, so only a command that trains several needs this.
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -29,19 +30,19 @@ def _die_with_parent() -> None:
 
 
 @contextmanager
-def workers(names: list[str]) -> Iterator[None]:
+def workers() -> Iterator[None]:
     """Within this, `isolated` calls under each name go to one lasting process."""
     with ExitStack() as stack:
-        pools = {
-            name: stack.enter_context(
+
+        def pool() -> ProcessPoolExecutor:
+            return stack.enter_context(
                 ProcessPoolExecutor(1, get_context("spawn"), _die_with_parent)
             )
-            for name in names
-        }
-        stack.callback(_workers.reset, _workers.set(pools))
+
+        stack.callback(_workers.reset, _workers.set(defaultdict(pool)))
         yield
 
 
 def isolated(name: str, function: Callable[..., Result], *args: Any) -> Result:
     pools = _workers.get()
-    return pools[name].submit(function, *args).result() if pools else function(*args)
+    return function(*args) if pools is None else pools[name].submit(function, *args).result()

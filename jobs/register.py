@@ -65,7 +65,7 @@ def _record(project: Project, day: date, choice: Choice) -> Record:
             "data_fingerprint": data,
             "weights_fingerprint": trained.digest,
             "contract": champion.contract(project),
-            "train_start": days.train[0],
+            "train_start": trained.meta["first_day"],
             "train_end": days.train[-1],
             "test_start": days.test[0],
             "embeddings": _embedding_versions(project, [day]),
@@ -84,6 +84,7 @@ def _record(project: Project, day: date, choice: Choice) -> Record:
         | prefixed("fit", trained.meta["facts"])
         | rows[day].meta["notes"]
         | counts,
+        files={"importance.json": evaluate.importances(project, day)[choice.name]},
     )
 
 

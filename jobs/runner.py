@@ -41,10 +41,10 @@ def run_step(project: Project, step: Step, day: date, only: str | None = None) -
 
 def run_days(project: Project, days: list[date]) -> None:
     config = project.config
-    with workers(["recall", *(choice.name for choice in config.rankers)]):
+    with workers():
         for step in STEPS.values():  # A mistyped option should not wait for Spark.
             for choice in _choices(project, step):
-                _module(step).check(choice)
+                _module(step).check(project, choice)
         import_module("jobs.recommend").check(project)
         order = []
         for day in days:

@@ -1,61 +1,151 @@
 """Step `train`: one ranker, on the window before the test period."""
 
+import sys
 import time
+from dataclasses import dataclass
 from datetime import date
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, get_args
 
-import numpy as np
-import pyarrow as pa
-
-from jobs import features
+from embeddings.snapshot import Snapshot
+from jobs import embed, features
 from jobs.isolation import isolated
 from jobs.periods import periods
 from jobs.project import Project, configured, log, once
 from models import fitting
-from models.ranking import RANKERS
-from recmill.config import Choice, Config
+from models.ranking import RANKERS, Ranker
+from recmill.config import Choice, Config, Weekday
+from recmill.days import last_sunday, shift
+from recmill.errors import InputError, Skip
+from recmill.options import suggest
 from recmill.schema import numerics
 from recmill.warehouse import Output, digest_of, fingerprint
 
 
-def _options(choice: Choice) -> dict[str, object]:
-    return dict(configured(choice, RANKERS, "rankers").model_dump())
+def _own_source(config: Config, choice: Choice) -> str | None:
+    """The code of a ranker that is named by its import path. It is not run here."""
+    if ":" not in choice.model:
+        return None
+    if str(config.folder) not in sys.path:
+        sys.path.append(str(config.folder))  # Last, so that its files cannot hide an installed one.
+    module = choice.model.partition(":")[0]
+    try:
+        spec = find_spec(module)
+    except (ImportError, ValueError):
+        spec = None
+    if not (spec and spec.origin):
+        raise InputError(f"rankers: no module {module!r} is installed, or beside the config.")
+    return Path(spec.origin).read_bytes().hex()
 
 
-def check(choice: Choice) -> None:
-    isolated(choice.name, _options, choice)
+def model_of(config: Config, choice: Choice) -> Ranker:
+    """It imports torch or LightGBM, so call it through `isolated`."""
+    known = RANKERS
+    if _own_source(config, choice) is not None:
+        known = {choice.model: choice.model}
+        module, _, name = choice.model.partition(":")
+        found = getattr(import_module(module), name, None)
+        if not (isinstance(found, type) and issubclass(found, Ranker)):
+            raise InputError(f"rankers: {choice.model} is not a subclass of models.ranking.Ranker.")
+    model: Ranker = configured(choice, known, "rankers")
+    names = [embedding.name for embedding in config.embeddings]
+    if (start := getattr(model, "start_from", None)) and start not in names:
+        hint = suggest(start, names) if names else "the config has none"
+        raise InputError(f"rankers: {choice.name}: start_from: no embedding {start!r}; {hint}")
+    return model
 
 
-def _fit(config: Config, choice: Choice, days: list[Output], folder: Path) -> Output:
-    ranker, started = configured(choice, RANKERS, "rankers"), time.perf_counter()
-    share = config.training.max_rows / sum(day.meta["rows"] for day in days)
-    rng = np.random.default_rng(config.seed)
-    tables = [
-        part if share >= 1 else part.filter(rng.random(len(part)) < share)
-        for day in days
-        for part in features.stream(day)
-    ]
-    # A ready-made vector has no columns on days before its table had any.
-    rows = pa.concat_tables(tables, promote_options="default")
-    facts = fitting.fit(ranker, rows, int(days[-1].meta["rows"] * min(share, 1)), config, folder)
-    meta = {"options": _options(choice), "facts": facts, "seconds": time.perf_counter() - started}
+def process_of(choice: Choice) -> str:
+    return choice.model if ":" in choice.model else "trees" if "gbdt" in choice.model else "torch"
+
+
+def _options(config: Config, choice: Choice) -> dict[str, Any]:
+    return model_of(config, choice).model_dump()
+
+
+def check(project: Project, choice: Choice) -> None:
+    isolated(process_of(choice), _options, project.config, choice)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a ranker is trained on."""
+
+    days: list[date]
+    rows: list[Output]
+    parent: Output | None
+    snapshot: Output | None
+
+
+def _parent(project: Project, day: date, choice: Choice) -> tuple[Output, list[date]] | None:
+    """For a warm start: the week's fresh ranker, and the days that it has not been fitted on."""
+    if not (weekday := project.config.training.warm_start):
+        return None
+    fresh = shift(day, -((day.weekday() - get_args(Weekday).index(weekday)) % 7))
+    try:
+        held_back, days = periods(project, fresh).train[-1], periods(project, day).train
+        # A test period that reaches back far can begin before the parent's training ends.
+        if days[-1] <= held_back:
+            return None
+        new = [d for d in days if d >= held_back]
+        features.usable(project, new, "train on", project.config.training.min_positives)
+        return ranker(project, fresh, choice), new
+    except Skip:
+        return None
+
+
+def plan(project: Project, day: date, choice: Choice) -> Plan:
+    config, (parent, days) = project.config, _parent(project, day, choice) or (None, None)
+    days = days or periods(project, day).train
+    rows = features.usable(project, days, "train on", config.training.min_positives)
+    named = [c for c in config.embeddings if c.name == choice.options.get("start_from")]
+    # No row may see a snapshot of its own week, so this is the one before the first of them.
+    sunday = last_sunday(shift(days[0], -1))
+    snapshot = embed.snapshot(project, sunday, named[0]) if named and not parent else None
+    if named and not (parent or snapshot):
+        log.info("%s starts at random: no %s precedes %s", choice.name, named[0].name, days[0])
+    return Plan(days, rows, parent, snapshot)
+
+
+def _fit(config: Config, choice: Choice, given: Plan, folder: Path) -> Output:
+    model, started = model_of(config, choice), time.perf_counter()
+    rows = features.at_most(given.rows, config.training.max_rows, config.seed)
+    sizes = [day.meta["rows"] for day in given.rows]
+    last_day_rows = len(rows) * sizes[-1] // sum(sizes)
+    parent = given.parent.path if given.parent else None
+    snapshot = Snapshot.load(given.snapshot.path) if given.snapshot else None
+    facts = fitting.fit(model, rows, last_day_rows, config, folder, parent, snapshot)
+    meta = {
+        "options": model.model_dump(),
+        "facts": facts | {"warm": bool(parent)},
+        "seconds": time.perf_counter() - started,
+        "first_day": given.parent.meta["first_day"] if given.parent else str(given.days[0]),
+    }
     return Output(folder, digest_of(folder), meta)
+
+
+def fit(project: Project, choice: Choice, given: Plan, folder: Path) -> Output:
+    return isolated(process_of(choice), _fit, project.config, choice, given, folder)
+
+
+def recipe(config: Config, choice: Choice) -> str:
+    """Of all that shapes a ranker, but for its data."""
+    shared = config.model_dump(include={"seed": True, "training": True, "features": {"min_count"}})
+    return fingerprint(choice.model_dump(), _own_source(config, choice), shared, numerics(config))
 
 
 @once
 def ranker(project: Project, day: date, choice: Choice) -> Output:
-    config, days = project.config, periods(project, day).train
-    rows = features.usable(project, days, "train on", config.training.min_positives)
-    inputs = fingerprint(
-        [output.digest for output in rows],
-        choice.model_dump(),
-        config.model_dump(include={"seed": True, "training": True, "features": {"min_count"}}),
-        numerics(config),
-    )
+    given = plan(project, day, choice)
+    used = [output and output.digest for output in (*given.rows, given.parent, given.snapshot)]
+    inputs = fingerprint(used, recipe(project.config, choice))
 
     def build(folder: Path) -> Output:
-        log.info("Training %s on %s to %s", choice.name, days[0], days[-1])
-        return isolated(choice.name, _fit, config, choice, rows, folder)
+        verb = "Continuing" if given.parent else "Training"
+        log.info("%s %s on %s to %s", verb, choice.name, given.days[0], given.days[-1])
+        return fit(project, choice, given, folder)
 
     return project.warehouse.ensure(f"ranker-{choice.name}", day, inputs, build)
 

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from models.encoding import fit_encoder, usual_values
+from embeddings.snapshot import Snapshot
+from models.encoding import fit_encoder, grown, usual_values, with_room
 from models.logistic import fit_platt
 from models.ranking import Ranker, Task
-from models.runtime import CHUNK, MODEL_FORMAT, load_weights
+from models.runtime import CHUNK, MODEL_FORMAT, Encoder, Model, load_weights
 from recmill.config import Config
 from recmill.errors import Skip
 from recmill.schema import Schema, numerics
@@ -37,8 +38,22 @@ def validation_size(labels: NDArray, last_day_rows: int) -> int:
     return max(int(min(enough, VALID_SHARE * len(labels))), 1)
 
 
+def _encoder(ranker: Ranker, train: pa.Table, config: Config, parent: Path | None) -> Encoder:
+    least = config.features.min_count
+    if parent:
+        return grown(Model(parent).encoder, train, least)
+    encoder = fit_encoder(train, numerics(config), least, getattr(ranker, "history", 0))
+    return with_room(encoder) if config.training.warm_start else encoder
+
+
 def fit(
-    ranker: Ranker, rows: pa.Table, last_day_rows: int, config: Config, folder: Path
+    ranker: Ranker,
+    rows: pa.Table,
+    last_day_rows: int,
+    config: Config,
+    folder: Path,
+    parent: Path | None = None,
+    snapshot: Snapshot | None = None,
 ) -> dict[str, Any]:
     """`rows` are in time order. Returns facts about the fit."""
     labels, keep = rows["label"].to_numpy(), config.training.keep_negatives
@@ -52,7 +67,7 @@ def fit(
 
     features = features_of(rows)
     train = features.filter(kept & early)
-    encoder = fit_encoder(train, numerics(config), config.features.min_count)
+    encoder = _encoder(ranker, train, config, parent)
     latest = encoder.encode(features.slice(int(early.sum())))
     valid = latest.rows(kept[~early])
     task = Task(
@@ -63,6 +78,9 @@ def fit(
         labels[kept & ~early],
         config.seed,
         config.workers,
+        parent,
+        bool(config.training.warm_start) and not parent,
+        snapshot,
     )
     facts = ranker.fit(task, folder)
 

@@ -11,6 +11,7 @@ MLflow's models-from-code script, so it imports nothing of recmill's, and neithe
 import json
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -224,6 +225,29 @@ class State:
             data[-1] = np.append((self.end - rows["last"].to_numpy()) / DAY, np.nan)
             self.counts[tuple(fields)] = keys, data
 
+    @cached_property
+    def _described(self) -> dict[str, pa.Array]:
+        """The id and categories of each item that a history can hold. Of several, the first."""
+        found = {"item": pa.array(self.values["item"], pa.string())}
+        for name in self.schema["categorical"] + self.schema["multi"]:
+            if name.startswith("item:"):
+                place = places(self.ids["item"], found["item"])
+                column = _flat(self.tables["item"][name].take(pa.array(place, mask=place < 0)))
+                if name in self.schema["multi"]:
+                    column = pc.list_element(pc.list_slice(column, 0, 1, 1, True), 0)
+                found[name] = column
+        return found
+
+    def histories(self, users: pa.Array) -> pa.Table:
+        """For each user and each field of `_described`, a list over their items, newest first."""
+        played = self.history[places(self.users, users)]
+        starts = np.append(0, (played >= 0).sum(1).cumsum())
+        lists = {
+            f"history:{name}": pa.ListArray.from_arrays(starts, values.take(played[played >= 0]))
+            for name, values in self._described.items()
+        }
+        return pa.table({"user": users} | lists)
+
     def join(self, rows: pa.Table) -> pa.Table:
         """Features for rows of user, item, time (epoch microseconds) and `context:` columns.
 
@@ -329,9 +353,18 @@ class State:
         return pa.array(self.values["item"], pa.string()).sort()
 
 
+def with_histories(features: pa.Table, histories: pa.Table) -> pa.Table:
+    """Each row points to its user's lists, so that they are not copied for every row."""
+    owner = _flat(pc.index_in(features["user"], histories["user"]))
+    for name in histories.column_names[1:]:
+        lists = pa.DictionaryArray.from_arrays(owner, _flat(histories[name]))
+        features = features.append_column(name, lists)
+    return features
+
+
 class Inputs(NamedTuple):
     dense: Floats  # (rows, numbers), NaN where missing
-    ids: NDArray[np.int32]  # (rows, slots); each field counts from 0
+    ids: NDArray[np.int32]  # (rows, slots); each field counts from 0, and the history comes last
 
     def rows(self, chosen: NDArray | slice) -> "Inputs":
         return Inputs(self.dense[chosen], self.ids[chosen])
@@ -348,12 +381,15 @@ class Encoder:
     """Features to a model's inputs, with what was learned from the training rows.
 
     A number has a name, transform, mean and scale. A field has a name, its count of ids (`size`),
-    its columns in `Inputs.ids` (`slots`), and `edges` if it is a number's buckets.
+    its columns in `Inputs.ids` (`slots`), and `edges` if it is a number's buckets. The history has
+    a `length` of steps, from the oldest and then EMPTY, each with an id of each of its `fields`.
     """
 
     def __init__(self, layout: dict[str, Any], vocabulary: pa.Table) -> None:
         self.layout, self.vocabulary = layout, vocabulary
         self.numbers, self.fields = layout["numbers"], layout["fields"]
+        self.slots = sum(field["slots"] for field in self.fields)
+        self.history = layout.get("history", {"length": 0, "fields": []})
         self.mean, self.scale = (
             np.array([n[k] for n in self.numbers], np.float32) for k in ("mean", "scale")
         )
@@ -375,8 +411,21 @@ class Encoder:
                 ids.append(np.where(np.isnan(x), OTHER, bucket + 2)[:, None])
             else:  # An unused slot becomes EMPTY, and an unknown value OTHER.
                 ids.append(slots(self.values[field["name"]], column, field["slots"]) + 2)
+        if self.history["length"]:
+            steps = [self._steps(name, features) for name in self.history["fields"]]
+            ids.append(np.stack(steps, 2).reshape(len(features), len(steps) * steps[0].shape[1]))
         scaled = np.ascontiguousarray((dense.T - self.mean) / self.scale)
         return Inputs(scaled, np.hstack(ids, dtype=np.int32))
+
+    def _steps(self, name: str, features: pa.Table) -> NDArray[np.int32]:
+        length = self.history["length"]
+        parts = [np.empty((0, length), np.int32)]
+        for chunk in features[f"history:{name}"].chunks:
+            users, user = np.unique(chunk.indices.to_numpy(), return_inverse=True)
+            newest = slots(self.values[name], chunk.dictionary.take(users), length) + 2
+            step = (newest != EMPTY).sum(1, keepdims=True) - 1 - np.arange(length)
+            parts.append(np.take_along_axis(newest, step, 1).astype(np.int32)[user])
+        return np.concatenate(parts)
 
     def spans(self) -> Iterator[tuple[dict[str, Any], slice]]:
         """Each field with its columns in `Inputs.ids`."""
@@ -503,8 +552,14 @@ class Ranker(PythonModel):
             usual[name] = pa.scalar(value, pa.float32() if numeric else pa.string())
         for name in usual.keys() - rows.column_names:
             rows = rows.append_column(name, pa.repeat(usual[name], len(rows)))
-        scores = [self.model.score(self.state.join(chunk)) for chunk in chunks(rows)]
-        return np.concatenate([np.empty(0), *scores])
+        scores = [np.empty(0)]
+        for features in map(self.state.join, chunks(rows)):
+            if self.model.encoder.history["length"]:
+                features = with_histories(
+                    features, self.state.histories(pc.unique(features["user"]))
+                )
+            scores.append(self.model.score(features))
+        return np.concatenate(scores)
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> np.ndarray:
         """One probability for each row of a frame with `user` and `item`, in order."""

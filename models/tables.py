@@ -50,32 +50,42 @@ def _ftrl(
     squares: NDArray,
     z: NDArray,
     rate: float,
-    l1: float,
-    l2: float,
+    penalties: tuple[float, float, float],
 ) -> None:
+    l1, l2, l21 = penalties
     for n, row in enumerate(rows):
-        gradient, before = sums[n, 0], np.sqrt(squares[row])
-        squares[row] += gradient * gradient
-        z[row] += gradient - (np.sqrt(squares[row]) - before) / rate * weight[row, 0]
-        shrunk = np.sign(z[row]) * max(abs(z[row]) - l1, 0)
-        weight[row, 0] = -shrunk / ((1 + np.sqrt(squares[row])) / rate + l2)
+        w, length = weight[row], 0.0
+        for d in range(w.size):
+            gradient, before = sums[n, d], np.sqrt(squares[row, d])
+            squares[row, d] += gradient * gradient
+            z[row, d] += gradient - (np.sqrt(squares[row, d]) - before) / rate * w[d]
+            w[d] = np.sign(z[row, d]) * max(abs(z[row, d]) - l1, 0)
+            length += w[d] * w[d]
+        kept = max(1 - l21 / np.sqrt(length), 0) if length else 0
+        for d in range(w.size):
+            w[d] *= -kept / ((1 + np.sqrt(squares[row, d])) / rate + l2)
 
 
 class Table(nn.Module):
     """Rows of `dim` weights, trained by row-wise Adagrad on the loss summed over the batch."""
 
     weight: Tensor
+    squares: Tensor
 
     def __init__(self, rows: int, dim: int, rate: float, l2: float = 0, spread: float = 0) -> None:
         super().__init__()
         self.register_buffer("weight", torch.zeros(rows, dim))
         self.rate, self.l2, self.spread = rate, l2, spread
-        self.squares = np.full(rows, 1e-2, np.float32)
+        self.register_buffer("squares", torch.full((rows,), 1e-2))
         self.place = np.full(rows, -1, np.int32)
         self.pending: list[tuple[Tensor, Tensor]] = []
 
     def reset(self, generator: torch.Generator) -> None:
         self.weight.uniform_(-self.spread, self.spread, generator=generator)
+
+    def freeze(self, rows: Tensor) -> None:
+        """Adagrad's step for these rows becomes too small to change a float."""
+        self.squares[rows] = 1e36
 
     def forward(self, rows: Tensor) -> Tensor:
         found = nn.functional.embedding(rows, self.weight)  # (*rows.shape, dim)
@@ -87,22 +97,27 @@ class Table(nn.Module):
         """Apply the gradients of the look-ups since the last step."""
         for rows, found in self.pending:
             if found.grad is not None:
-                gradients = found.grad.reshape(rows.numel(), -1).numpy()
+                gradients = found.grad.reshape(-1, self.weight.shape[1]).numpy()
                 self.update(*_sum_by_row(rows.reshape(-1).numpy(), gradients, self.place))
         self.pending.clear()
 
     def update(self, rows: NDArray, sums: NDArray) -> None:
-        _adagrad(rows, sums, self.weight.numpy(), self.squares, self.rate, self.l2)
+        _adagrad(rows, sums, self.weight.numpy(), self.squares.numpy(), self.rate, self.l2)
 
 
 class FtrlTable(Table):
-    """One weight a row, by FTRL-Proximal (McMahan et al., 2013). Its L1 gives exact zeros."""
+    """By FTRL-Proximal (McMahan et al., 2013). L1 zeroes single weights, and L2,1 whole rows."""
 
-    def __init__(self, rows: int, rate: float, l1: float, l2: float) -> None:
-        super().__init__(rows, 1, rate, l2)
-        self.l1 = l1
-        self.squares[:] = 0
-        self.z = np.zeros(rows, np.float32)
+    z: Tensor
+
+    def __init__(
+        self, rows: int, rate: float, l1: float, l2: float, dim: int = 1, l21: float = 0
+    ) -> None:
+        super().__init__(rows, dim, rate, l2)
+        self.penalties = float(l1), float(l2), float(l21)
+        self.squares = torch.zeros(rows, dim)
+        self.register_buffer("z", torch.zeros(rows, dim))
 
     def update(self, rows: NDArray, sums: NDArray) -> None:
-        _ftrl(rows, sums, self.weight.numpy(), self.squares, self.z, self.rate, self.l1, self.l2)
+        state = self.weight.numpy(), self.squares.numpy(), self.z.numpy()
+        _ftrl(rows, sums, *state, self.rate, self.penalties)

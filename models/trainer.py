@@ -44,8 +44,6 @@ def _swap(live: dict[str, nn.Parameter], other: dict[str, Tensor]) -> None:
 
 
 class Trainer(Options):
-    dim: PositiveInt = 16
-    """The length of an embedding."""
     epochs: PositiveInt = 20
     """At most this many passes."""
     patience: PositiveInt = 4
@@ -56,15 +54,8 @@ class Trainer(Options):
     """Adam's, for the dense weights."""
     weight_decay: NonNegativeFloat = 0.05
     """Decoupled, for the dense weights."""
-    embedding_rate: PositiveFloat = 0.05
-    """Adagrad's, for the embeddings."""
-    embedding_l2: NonNegativeFloat = 0.1
-    """The penalty on an embedding, each time that a batch touches it."""
     precision: Literal["auto", "float32", "bf16"] = "auto"
     """Of matrix products in training; `auto` is bf16 where the processor has it."""
-
-    def table(self, rows: int, dim: int | None = None, spread: float = 0.01) -> Table:
-        return Table(rows, dim or self.dim, self.embedding_rate, self.embedding_l2, spread)
 
     def optimise(
         self,
@@ -128,3 +119,17 @@ class Trainer(Options):
         network.load_state_dict(best)
         network.eval()
         return {"epochs": best_step / steps, "bf16": bf16}
+
+
+class Embeds(Options):
+    """The options of a network that has embedding tables."""
+
+    dim: PositiveInt = 16
+    """The length of an embedding."""
+    embedding_rate: PositiveFloat = 0.05
+    """Adagrad's, for the embeddings."""
+    embedding_l2: NonNegativeFloat = 0.1
+    """The penalty on an embedding, each time that a batch touches it."""
+
+    def table(self, rows: int, dim: int | None = None, spread: float = 0.01) -> Table:
+        return Table(rows, dim or self.dim, self.embedding_rate, self.embedding_l2, spread)

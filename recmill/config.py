@@ -14,6 +14,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -38,6 +39,7 @@ def _refuse_repeats(names: list[str], fix: str) -> None:
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=100)]
 Text = Annotated[str, Field(min_length=1)]
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 RESERVED = {"ranker", "recall", "popularity", "champion", "merged", "final"}
 """Names that we give to registered models and to metrics."""
 
@@ -151,7 +153,7 @@ class Choice(Options):
     model_config = ConfigDict(extra="allow")
 
     model: Text
-    """Which model."""
+    """Which model. A ranker [of your own](rankers.md#your-own-ranker) is `module:Class`."""
     name: Name
     """What to call it in outputs. By default the model's name; needed to list a model twice."""
 
@@ -159,7 +161,9 @@ class Choice(Options):
     @classmethod
     def _from_name(cls, given: Any) -> Any:
         given = {"model": given} if isinstance(given, str) else given
-        return {"name": given.get("model"), **given} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        return {"name": str(given.get("model")).rpartition(":")[2], **given}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -214,6 +218,8 @@ class Training(Options):
     """A window with more rows than this is sampled. A row takes about 2 KB of memory."""
     min_positives: PositiveInt = 100
     """With fewer positives or negatives in the window, training is skipped."""
+    warm_start: Weekday | None = None
+    """A weekday, such as `sunday`. Its run trains afresh, and the other days' continue from it."""
 
 
 class Gate(Options):
@@ -380,6 +386,18 @@ class Config(Options):
     spark: Spark = Spark()
     mlflow: Mlflow = Mlflow()
     redis: Redis = Redis()
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = context["folder"] if context else self._folder
+
+    def changed(self, **settings: Any) -> Self:
+        return self.parse(dict(self) | settings, "the command line", {"folder": self.folder})
+
+    @property
+    def folder(self) -> Path:
+        """The config file's."""
+        return self._folder
 
     @field_validator("timezone")
     @classmethod

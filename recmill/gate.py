@@ -6,6 +6,7 @@ Every comparison is written so that a NaN fails it.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,15 +15,22 @@ from numpy.typing import ArrayLike, NDArray
 from recmill import metrics
 from recmill.config import Gate
 from recmill.metrics.lists import TOP, Hits
-from recmill.metrics.scores import NAN, Floats, log_losses, weighted_auc
+from recmill.metrics.scores import NAN, Floats, group_aucs, log_losses, weighted_auc
 
 POPULARITY, MERGED = "popularity", "merged"
 """The baselines. Only candidate rows have the second."""
+
+Statistic = Callable[[Floats], ArrayLike]
+Estimate = tuple[float, float, float]
+"""A value, and the ends of its interval."""
 
 
 @dataclass(frozen=True)
 class Judge:
     """Judges scores for one set of rows, with a bootstrap over their users."""
+
+    measure: ClassVar[str] = "log_loss"
+    """The metric that rankers are compared by."""
 
     settings: Gate
     labels: Floats
@@ -33,7 +41,7 @@ class Judge:
         return np.asarray(pd.factorize(self.users, sort=True)[0])
 
     def interval(
-        self, statistic: Callable[[Floats], ArrayLike], rows: NDArray | slice = slice(None)
+        self, statistic: Statistic, rows: NDArray | slice = slice(None)
     ) -> tuple[float, float]:
         """`statistic` takes a weight for each of `rows`. Every call sees the same samples."""
         rng, n, user = np.random.default_rng(0), self._user.max(initial=-1) + 1, self._user[rows]
@@ -50,6 +58,32 @@ class Judge:
         tail = (1 - self.settings.confidence) / 2
         low, high = np.quantile(values, [tail, 1 - tail])
         return float(low), float(high)
+
+    def _estimate(self, statistic: Statistic, rows: NDArray | slice = slice(None)) -> Estimate:
+        with np.errstate(all="ignore"):
+            value = float(np.asarray(statistic(np.ones(self.labels[rows].size))))
+        return value, *self.interval(statistic, rows)
+
+    def _mean(self, values: Floats, rows: NDArray | slice = slice(None)) -> Estimate:
+        known, filled = 1.0 - np.isnan(values), np.nan_to_num(values)
+        return self._estimate(lambda w: (w @ filled) / (w @ known), rows)
+
+    def _units(self, scores: Floats) -> tuple[Floats, NDArray | slice]:
+        """The values whose mean is the measure, and a row of each."""
+        return log_losses(self.labels, scores), slice(None)
+
+    def intervals(self, scores: Floats) -> dict[str, Estimate]:
+        return {
+            self.measure: self._mean(*self._units(scores)),
+            "auc": self._estimate(weighted_auc(self.labels, scores)),
+            "gauc": self._mean(group_aucs(self.labels, scores, self._user)),
+        }
+
+    def difference(self, scores: Floats, other: Floats) -> Estimate:
+        """Of the measure, paired, as a share of the other's."""
+        (own, rows), (theirs, _) = self._units(scores), self._units(other)
+        more = own - theirs
+        return self._estimate(lambda w: (w @ more) / np.maximum(w @ theirs, 1e-12), rows)
 
     def summary(self, scores: Floats) -> dict[str, float]:
         return metrics.summary(self.labels, scores, self._user)
@@ -83,8 +117,7 @@ class Judge:
 
     def against_champion(self, scores: Floats, champion: Floats) -> tuple[bool, str]:
         """Whether the scores are no worse than the champion's, and the evidence."""
-        own, theirs = (log_losses(self.labels, s) for s in (scores, champion))
-        low, high = self.interval(lambda w: (w @ (own - theirs)) / (w @ theirs))
+        _, low, high = self.difference(scores, champion)
         margin = self.settings.margin
         evidence = f"log loss is {low:+.2%} to {high:+.2%} of the champion's (margin {margin:.2%})"
         return high <= margin, evidence
@@ -93,6 +126,8 @@ class Judge:
 @dataclass(frozen=True)
 class ListJudge(Judge):
     """For candidate rows, which it measures by NDCG@10. A list is one user's rows at one time."""
+
+    measure: ClassVar[str] = "ndcg"
 
     times: NDArray
     wanted: NDArray
@@ -105,36 +140,27 @@ class ListJudge(Judge):
         _, first, number = np.unique(key, return_index=True, return_inverse=True)
         return first, number
 
-    def _ndcgs(self, scores: Floats) -> Floats:
+    def _units(self, scores: Floats) -> tuple[Floats, NDArray | slice]:
         first, number = self._lists
-        return Hits.of_rows(number, self.labels, scores, self.wanted[first], TOP).ndcg()
-
-    def _gain(self, scores: Floats, other: Floats) -> tuple[float, float, float]:
-        """The relative difference in NDCG, and its paired interval."""
-        own, theirs = self._ndcgs(scores), self._ndcgs(other)
-
-        def gain(weights: Floats) -> float:
-            return float(weights @ (own - theirs) / np.maximum(weights @ theirs, 1e-12))
-
-        return gain(np.ones(own.size)), *self.interval(gain, self._lists[0])
+        return Hits.of_rows(number, self.labels, scores, self.wanted[first], TOP).ndcg(), first
 
     def summary(self, scores: Floats) -> dict[str, float]:
         return super().summary(scores) | {"ndcg": -self.loss(scores)}
 
     def loss(self, scores: Floats) -> float:
-        return -float(self._ndcgs(scores).mean()) if scores.size else NAN
+        return -float(self._units(scores)[0].mean()) if scores.size else NAN
 
     def against_baselines(self, scores: Floats, baselines: Mapping[str, Floats]) -> list[str]:
         own, theirs, found = -self.loss(scores), -self.loss(baselines[POPULARITY]), []
         if not own > theirs:
             found.append(f"NDCG@10 {own:.4f} does not beat item popularity's {theirs:.4f}")
-        _, low, high = self._gain(scores, baselines[MERGED])
+        _, low, high = self.difference(scores, baselines[MERGED])
         if not high >= 0:
             found.append(f"NDCG@10 is {low:+.1%} to {high:+.1%} of the merged list's")
         return found
 
     def against_champion(self, scores: Floats, champion: Floats) -> tuple[bool, str]:
-        gain, low, high = self._gain(scores, champion)
+        gain, low, high = self.difference(scores, champion)
         margin = self.settings.ndcg_margin
         evidence = (
             f"NDCG@10 is {gain:+.1%}, from {low:+.1%} to {high:+.1%}, of the champion's"

@@ -54,6 +54,8 @@ class Record:
     tags: Mapping[str, Any] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
+    files: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """JSON to keep beside the model, by file name."""
 
 
 def pages(fetch: Callable[[str | None], Any]) -> list[Any]:
@@ -74,6 +76,10 @@ def day_of(version: ModelVersion) -> date:
 def _age(version: ModelVersion) -> tuple[str, date, int]:
     """`through` is the last day with events, where a version's day can be later than that."""
     return version.tags.get("through", ""), day_of(version), int(version.version)
+
+
+def _title(record: Record) -> str:
+    return f"{record.day} {record.model}"
 
 
 def _create_database(path: Path) -> None:
@@ -151,8 +157,8 @@ class Registry:
             yield Path(mlflow.artifacts.download_artifacts(self.uri(version), dst_path=scratch))
 
     def delete_artifacts(self, run: Run) -> None:
-        """The run keeps its metrics."""
-        if self.client.list_artifacts(run.info.run_id):
+        """The run keeps its metrics and its small files."""
+        if "model" in (file.path for file in self.client.list_artifacts(run.info.run_id)):
             get_artifact_repository(run.info.artifact_uri).delete_artifacts("model")
         self.client.set_tag(run.info.run_id, "pruned", "true")
 
@@ -161,6 +167,24 @@ class Registry:
             self.client.set_model_version_tag(self.name, version.version, key, value)
             self.client.set_tag(str(version.run_id), key, value)
 
+    def _start(self, record: Record, **own: str) -> tuple[Run, dict[str, str]]:
+        named = {"day": record.day, "model": record.model}  # First, as MLflow's pages show them.
+        tags = {k: str(v) for k, v in {**named, **record.tags, **named, **own}.items()}
+        run = self.client.create_run(self.experiment, tags=tags, run_name=_title(record))
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run.info.run_id,
+            [Metric(k, v, now, 0) for k, v in record.metrics.items() if math.isfinite(v)],
+            [Param(key, str(value)) for key, value in record.params.items()],
+        )
+        for name, content in record.files.items():
+            self.client.log_dict(run.info.run_id, content, name)
+        return run, tags
+
+    def log(self, record: Record, command: str) -> None:
+        """A run that has no version, tagged with the command that made it."""
+        self.client.set_terminated(self._start(record, command=command)[0].info.run_id)
+
     def add(self, record: Record, package: Package) -> ModelVersion:
         """The version with the record's fingerprint, registered first if there is none."""
         if existing := self.find(record.fingerprint):
@@ -168,16 +192,8 @@ class Registry:
         for cut_off in self.runs(f"tags.fingerprint = '{record.fingerprint}'"):
             self.delete_artifacts(cut_off)
             self.client.delete_run(cut_off.info.run_id)
-        named = {"day": record.day, "model": record.model}  # First, as MLflow's pages show them.
-        given = {**named, **record.tags, **named, "fingerprint": record.fingerprint}
-        tags, title = {k: str(v) for k, v in given.items()}, f"{record.day} {record.model}"
-        run = self.client.create_run(self.experiment, tags=tags, run_name=title).info
-        now = int(time.time() * 1000)
-        self.client.log_batch(
-            run.run_id,
-            [Metric(k, v, now, 0) for k, v in record.metrics.items() if math.isfinite(v)],
-            [Param(key, str(value)) for key, value in record.params.items()],
-        )
+        started, tags = self._start(record, fingerprint=record.fingerprint)
+        run = started.info
         with TemporaryDirectory() as scratch:
             package.save(Path(scratch) / "model")
             self.client.log_artifacts(run.run_id, scratch)
@@ -185,5 +201,5 @@ class Registry:
         # The version comes last and carries its tags, so a version that exists is whole.
         source = f"{run.artifact_uri}/model"
         return self.client.create_model_version(
-            self.name, source, run.run_id, tags, description=title
+            self.name, source, run.run_id, tags, description=_title(record)
         )

@@ -111,6 +111,10 @@ class Warehouse:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    def tuning(self, study: str) -> Path:
+        (self.home / "tuning").mkdir(exist_ok=True)
+        return self.home / "tuning" / f"{study}.log"
+
     def rejected(self, file: Path) -> Path:
         return self.all_rejected / f"{file.name}-{fingerprint(file)[:8]}.parquet"
 

@@ -9,13 +9,15 @@ from embeddings.neighbours.index import Exact, Index, Metric
 from recmill.options import Options
 
 EXACT_UP_TO = 50_000
+WORTHWHILE = 0.2
+"""Where faiss must search more of the items than this, exact search is about as fast."""
 
 
 class Search(Options):
     """How a channel finds the vectors nearest to a query."""
 
     kind: Literal["auto", "exact", "lsh", "faiss"] = "auto"
-    """`auto` is exact up to 50,000 items, and faiss beyond."""
+    """`auto` is exact up to 50,000 items, and beyond that faiss, if the vectors cluster."""
     recall: float = Field(0.97, gt=0, le=1)
     """For faiss: it searches more widely until it finds this share of the exact neighbours."""
     tables: PositiveInt = 32
@@ -44,4 +46,6 @@ class Search(Options):
 
             index = Inverted(vectors, metric, threads, seed)
         index.calibrate(queries, k, self.recall, seed)
+        if self.kind == "auto" and index.facts["index_share_searched"] > WORTHWHILE:
+            return Exact(vectors, metric, threads)
         return index

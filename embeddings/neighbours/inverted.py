@@ -47,6 +47,7 @@ class Inverted(Index):
             wider = min(int(probes * 1.3) + 1, self.lists), matches
             found, probes, matches = max(tried(*wider), tried(probes, matches * 1.3))
         tried(probes, matches)
+        self.facts["index_share_searched"] = probes / self.lists
 
     def _nearest(self, queries: NDArray, k: int) -> NDArray:
         return np.asarray(self.index.search(self._even(queries), k)[1])

@@ -1,17 +1,25 @@
 """Gradient-boosted trees, by LightGBM (Ke et al., 2017)."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import lightgbm
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from models.ranking import Ranker, Task
+from models.ranking import Ranker, Space, Task
 
 
 class Gbdt(Ranker):
     """Strong with no tuning, on little data too. It knows ids only by their counts and rates."""
+
+    space: ClassVar[Space] = {
+        "leaves": [4, 6, 10, 16, 31, 63, 127],
+        "learning_rate": (0.02, 0.2),
+        "min_leaf_rows": [20, 50, 100, 300, 1000],
+        "feature_share": (0.15, 1),
+        "l2": (0.1, 300),
+    }
 
     trees: PositiveInt = 1000
     """At most this many."""
@@ -47,11 +55,13 @@ class Gbdt(Ranker):
             "verbosity": -1,
         }
         data = lightgbm.Dataset(train, task.train_labels, categorical_feature=categorical)
+        parent = task.parent and lightgbm.Booster(model_str=(task.parent / "trees.txt").read_text())
         booster = lightgbm.train(
             params,
             data,
             self.trees,
             [data.create_valid(valid, task.valid_labels)],
+            init_model=parent,
             callbacks=[lightgbm.early_stopping(self.patience, verbose=False)],
         )
         return booster, train, valid

@@ -5,24 +5,31 @@ import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from models.ranking import Ranker, Task
+from models.layers import Fields, mlp
+from models.ranking import Ranker, Space, Task
 from models.runtime import CHUNK, Encoder, Inputs
-from models.trainer import Trainer, initialise
+from models.trainer import Embeds, Trainer, initialise
+
+Weights = dict[str, Tensor]
 
 
 class Centred(nn.Module):
     """Adds the base rate's log-odds, so that a network's first steps are not spent on them."""
 
+    base: Tensor
+
     def __init__(self, inner: nn.Module, base_rate: float) -> None:
         super().__init__()
-        self.inner, self.base = inner, math.log(base_rate / (1 - base_rate))
+        self.inner = inner
+        self.register_buffer("base", torch.tensor(math.log(base_rate / (1 - base_rate))))
 
     def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
         return self.inner(dense, ids).float() + self.base
@@ -55,9 +62,14 @@ def export(network: nn.Module, example: Inputs, path: Path) -> None:
         )
 
 
-class Network(Ranker, Trainer):
+class Network(Trainer, Ranker):
     """A ranker that is a torch module from (dense, ids) to log-odds."""
 
+    space: ClassVar[Space] = {"learning_rate": (3e-4, 1e-2), "history": [0, 5, 20]}
+
+    history: NonNegativeInt = 0
+    """How many of the user's latest items it reads, up to `features.history`. Their mean is one
+    more field."""
     members: PositiveInt | None = None
     """Networks that are trained from different seeds and averaged. By default as many as fit in
     a million rows of work, from 1 to 3: a small window leaves one network noisy, and is cheap."""
@@ -65,16 +77,36 @@ class Network(Ranker, Trainer):
     @abstractmethod
     def build(self, encoder: Encoder) -> nn.Module: ...
 
+    def start(self, module: nn.Module, task: Task) -> None:
+        """Change the random weights that training begins with."""
+
+    def extra_loss(self, module: nn.Module) -> Tensor | float:
+        """To add to the log loss of the batch that the module has just seen."""
+        return 0
+
     def fit(self, task: Task, folder: Path) -> dict[str, Any]:
         count = self.members or min(max(1_000_000 // len(task.train_labels), 1), 3)
-        trained = [self.train(replace(task, seed=task.seed * count + n)) for n in range(count)]
+        starts: list[Weights | None] = [None] * count
+        if task.parent:
+            files = sorted(task.parent.glob("member-*.npz"))
+            starts = [{n: torch.from_numpy(w) for n, w in np.load(file).items()} for file in files]
+        trained = [
+            self.train(replace(task, seed=task.seed * len(starts) + n), start)
+            for n, start in enumerate(starts)
+        ]
+        for n, (network, _) in enumerate(trained if task.is_parent else []):
+            np.savez(folder / f"member-{n}.npz", **network.state_dict())
         export(Mean([network for network, _ in trained]), task.train, folder / "network.onnx")
-        return trained[0][1] | {"members": count}
+        return trained[0][1] | {"members": len(starts)}
 
-    def train(self, task: Task) -> tuple[nn.Module, dict[str, Any]]:
+    def train(self, task: Task, start: Weights | None = None) -> tuple[Centred, dict[str, Any]]:
         """The network as it was at its best check."""
         network = Centred(self.build(task.encoder), task.train_labels.mean())
         generator = initialise(network, task.seed)
+        if start:
+            network.load_state_dict(start)
+        else:
+            self.start(network.inner, task)
         inputs = list(map(torch.from_numpy, task.train))
         labels, valid_labels = (
             torch.as_tensor(y, dtype=torch.float32) for y in (task.train_labels, task.valid_labels)
@@ -82,9 +114,49 @@ class Network(Ranker, Trainer):
 
         def loss(rows: Tensor) -> Tensor:
             scores = network(*(tensor.index_select(0, rows) for tensor in inputs))
-            return cross_entropy(scores, labels.index_select(0, rows), reduction="sum")
+            own = cross_entropy(scores, labels.index_select(0, rows), reduction="sum")
+            return own + self.extra_loss(network.inner)
 
         def check() -> Tensor:
             return cross_entropy(log_odds(network, task.valid), valid_labels)
 
         return network, self.optimise(network, len(labels), loss, check, generator, task.threads)
+
+
+class Embedded(Embeds, Network):
+    """A network that embeds its fields."""
+
+    space: ClassVar[Space] = Network.space | {
+        "dim": [4, 8, 16, 32],
+        "embedding_rate": (0.005, 0.2),
+        "embedding_l2": (0.01, 10),
+        "weight_decay": (0.003, 3),
+    }
+
+    start_from: str | None = None
+    """An entry of `embeddings`, whose vectors the item table starts from."""
+    freeze: bool = False
+    """Keep those vectors as they are."""
+
+    def start(self, module: nn.Module, task: Task) -> None:
+        for fields in (part for part in module.modules() if isinstance(part, Fields)):
+            if task.snapshot:
+                fields.start_items(task.encoder, task.snapshot, self.freeze)
+
+
+class Deep(Embedded):
+    """A network that ends in an MLP."""
+
+    space: ClassVar[Space] = Embedded.space | {
+        "hidden": [[64], [128, 64], [256, 128], [512, 256, 128]],
+        "dropout": [0, 0.1, 0.3],
+    }
+
+    hidden: list[PositiveInt] = [256, 128]
+    """The widths of the deep layers."""
+    dropout: float = Field(0, ge=0, lt=1)
+    """After each deep layer."""
+
+    def mlp(self, width: int) -> nn.Module:
+        """(batch, width) to (batch,)."""
+        return nn.Sequential(mlp(width, self.hidden, self.dropout), nn.Flatten(0))

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
@@ -14,12 +14,12 @@ from models.recall import Decaying, Recall
 from models.recall.log import Log, most_active
 from models.recall.lookups import by_scores
 from models.recall.neural import Neural
-from models.trainer import initialise
+from models.trainer import Embeds, initialise
 
 PAIRS_AT_ONCE = 2**16
 
 
-class NeuralCf(Neural, Decaying):
+class NeuralCf(Embeds, Neural, Decaying):
     """No index can search an MLP, so it scores every user against every item that it keeps."""
 
     towers: Literal["gmf", "mlp", "both"] = "both"
@@ -34,8 +34,6 @@ class NeuralCf(Neural, Decaying):
     """It keeps to this many of the most active items."""
     embedding_rate: PositiveFloat = 0.1
     """Adagrad's, for the embeddings."""
-    embedding_l2: NonNegativeFloat = 0.1
-    """The penalty on an embedding, each time that a batch touches it."""
 
     def fit(self, log: Log, seed: int, threads: int) -> Recall:
         liked = log.liked(self.half_life)

@@ -16,13 +16,13 @@ from models.recall import Decaying, Recall
 from models.recall.log import Log
 from models.recall.lookups import Vectors
 from models.recall.neural import Neural
-from models.trainer import initialise
+from models.trainer import Embeds, initialise
 
 MAX_VALUES = 12
 AT_ONCE = 4096
 
 
-class YoutubeDnn(Neural, Vectors, Decaying):
+class YoutubeDnn(Embeds, Neural, Vectors, Decaying):
     """Predicts a user's next item from the earlier ones and the user's attributes.
 
     An item's vector is its own plus those of its attributes, so an item with no event has one.

@@ -48,8 +48,8 @@ def weighted_auc(labels: ArrayLike, scores: ArrayLike) -> Callable[[Floats], flo
     return under
 
 
-def gauc(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> float:
-    """The mean of each group's AUC, weighted by its rows. One-class groups are left out."""
+def group_aucs(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> Floats:
+    """For each row, the AUC of its group: NaN if that has one class."""
     import pandas as pd
 
     y, s = _checked(labels, scores)
@@ -57,13 +57,18 @@ def gauc(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> float:
     if group.shape != y.shape:
         raise ValueError(f"expected one group per label, got {group.size} and {y.size}")
     if _undefined(y, s):
-        return NAN
+        return np.full(y.size, NAN)
     rank = pd.Series(s).groupby(group).rank().to_numpy()
     rows, positives, rank_sum = (np.bincount(group, w) for w in (None, y, y * rank))
     pairs = positives * (rows - positives)
-    both = pairs > 0
     wins = rank_sum - positives * (positives + 1) / 2
-    return float(np.average(wins[both] / pairs[both], weights=rows[both])) if both.any() else NAN
+    return np.asarray((wins / np.where(pairs > 0, pairs, NAN))[group])
+
+
+def gauc(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> float:
+    """The mean of each group's AUC, weighted by its rows. One-class groups are left out."""
+    own = group_aucs(labels, scores, groups)
+    return NAN if np.isnan(own).all() else float(np.nanmean(own))
 
 
 def average_precision(labels: ArrayLike, scores: ArrayLike) -> float:
