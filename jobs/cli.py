@@ -264,6 +264,8 @@ def forget(
 
 def main() -> None:
     sys.stdout, sys.stderr = Redacting(sys.stdout), Redacting(sys.stderr)
+    # OpenMP's idle threads spin for milliseconds, which slows two tasks at once tenfold or more.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     handler = logging.StreamHandler(sys.stdout)

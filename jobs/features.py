@@ -22,8 +22,6 @@ from recmill.days import shift
 from recmill.errors import Skip
 from recmill.warehouse import Output, fingerprint
 
-ORDER = [(name, "ascending") for name in ("time", "user", "item")]
-
 
 def _beside(features: pa.Table, rows: pa.Table) -> pa.Table:
     kept = [name for name in BOOKKEEPING if name in rows.column_names]
@@ -58,11 +56,11 @@ def _source(project: Project, events: pa.Table, before: State) -> sources.Rows:
 def _join(project: Project, day: date, events: Output, folder: Path) -> Output:
     with state.gathered(project, shift(day, -1)) as path:
         before = State(path)
-    table, notes = _source(project, ingest.read(events).sort_by(ORDER), before)
+    table, notes = _source(project, ingest.read(events).sort_by(ingest.ORDER), before)
     if not len(table):
         return Output(folder, meta={"rows": 0, "positives": 0, "notes": notes})
     folder.mkdir()
-    joined = (_beside(before.join(chunk), chunk) for chunk in chunks(table.sort_by(ORDER)))
+    joined = (_beside(before.join(chunk), chunk) for chunk in chunks(table.sort_by(ingest.ORDER)))
     first = next(joined)
     with pq.ParquetWriter(folder / "rows.parquet", first.schema, use_dictionary=False) as writer:
         for part in chain([first], joined):

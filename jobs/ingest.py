@@ -19,6 +19,9 @@ from recmill.days import window
 from recmill.errors import InputError
 from recmill.warehouse import Output, fingerprint
 
+ORDER = [(name, "ascending") for name in ("time", "user", "item")]
+"""Of events, wherever a result must not depend on how the files were laid out."""
+
 
 def _taken_in(project: Project, reader: intake.Reader) -> dict[Path, Output]:
     """Each of the source's files, sorted into parts. Only new and changed ones are read."""

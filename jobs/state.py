@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -16,7 +17,8 @@ from features import state as spark_state
 from features.spark import read_days
 from jobs import embed, ingest, ranks
 from jobs.project import Project, log, once
-from models.runtime import STATE_FORMAT
+from models.effects import effects
+from models.runtime import STATE_FORMAT, Counts
 from recmill.days import last_sunday, shift, start_micros, window
 from recmill.warehouse import Output, fingerprint
 
@@ -81,15 +83,50 @@ def _counts_of(project: Project, day: date) -> Output:
     return counts(project, [day])[day]
 
 
+def _counts_digest(project: Project, day: date) -> str:
+    tables = ingest.attributes_digest(project, shift(day, 1))
+    rows = project.schema.labelled and project.config.training.max_rows
+    return fingerprint(day, project.schema.json(), _counts_of(project, day).digest, tables, rows)
+
+
 def digest(project: Project, day: date) -> str:
     return fingerprint(
-        day,
-        project.schema.json(),
-        _counts_of(project, day).digest,
-        ingest.attributes_digest(project, shift(day, 1)),
+        _counts_digest(project, day),
         [output and output.digest for output in snapshots(project, day).values()],
         project.schema.channels and ranks.digest(project, day),
     )
+
+
+def _copy(project: Project, day: date, part: str, folder: Path) -> None:
+    """One of the two tables that Spark wrote."""
+    (folder / part).mkdir()
+    files = sorted((_counts_of(project, day).path / part / f"day={day}").glob("*.parquet"))
+    for number, file in enumerate(files):
+        shutil.copyfile(file, folder / part / f"{number}.parquet")
+    if not files:
+        empty = pa.schema(spark_state.columns(project.schema)[part]).empty_table()
+        pq.write_table(empty, folder / part / "0.parquet")
+
+
+def _with_effects(project: Project, day: date, gathering: Path) -> Output:
+    """The counts in `gathering`, with each key's effect, from the window's latest events."""
+    limit, schema = project.config.training.max_rows, project.schema
+
+    def build(folder: Path) -> Output:
+        events, room = [], limit
+        for output in reversed(ingest.events(project, window(day, schema.windows[-1])).values()):
+            if room > 0:
+                events.append(ingest.read(output).sort_by(ingest.ORDER)[-room:])
+                room -= len(events[-1])
+        table = pq.read_table(gathering / "counts")
+        column = np.zeros(len(table), np.float32)
+        if events:
+            found = effects(Counts(gathering), pa.concat_tables(events))
+            column[table["tally"].to_numpy().argsort(kind="stable")] = found
+        pq.write_table(table.append_column("effect", [column]), folder / "0.parquet")
+        return Output(folder)
+
+    return project.warehouse.ensure("effects", day, _counts_digest(project, day), build)
 
 
 def write(project: Project, day: date, folder: Path) -> None:
@@ -97,22 +134,21 @@ def write(project: Project, day: date, folder: Path) -> None:
     schema, served = project.schema, shift(day, 1)
     end = start_micros(served, schema.timezone)
     about = {"format": STATE_FORMAT, "day": str(day), "end": end, "schema": schema.json()}
-    for part in ("counts", "history", "tables", "embeddings"):
+    for part in ("tables", "embeddings"):
         (folder / part).mkdir(parents=True)
     (folder / "state.json").write_text(json.dumps(about))
-
-    for part, columns in spark_state.columns(schema).items():
-        files = sorted((_counts_of(project, day).path / part / f"day={day}").glob("*.parquet"))
-        for number, file in enumerate(files):
-            shutil.copyfile(file, folder / part / f"{number}.parquet")
-        if not files:
-            pq.write_table(pa.schema(columns).empty_table(), folder / part / "0.parquet")
-    if schema.channels:
-        shutil.copytree(ranks.folder_of(project, day), folder / "ranks")
     for side in project.config.tables():
         pq.write_table(
             ingest.attributes(project, side, served), folder / "tables" / f"{side}.parquet"
         )
+    for part in ("counts", "history"):
+        _copy(project, day, part, folder)
+    if schema.labelled:
+        fitted = _with_effects(project, day, folder)
+        shutil.rmtree(folder / "counts")
+        shutil.copytree(fitted.path, folder / "counts")
+    if schema.channels:
+        shutil.copytree(ranks.folder_of(project, day), folder / "ranks")
     for name, output in snapshots(project, day).items():
         snapshot = Snapshot.load(output.path) if output else Snapshot.empty(1)
         current = snapshot.covering(ingest.categories(project, "item", served))

@@ -9,6 +9,7 @@ MLflow's models-from-code script, so it imports nothing of recmill's, and neithe
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import cached_property
@@ -163,22 +164,129 @@ class Ranks:
         }
 
 
-class State:
+class Counts:
+    """A state's tallies, and the item and user tables that lead from a row to their keys."""
+
+    def __init__(self, folder: Path) -> None:
+        about = _read_json(folder / "state.json", STATE_FORMAT)
+        self.day, self.schema = date.fromisoformat(about["day"]), about["schema"]
+        self.tables = {
+            file.stem: pq.read_table(file).combine_chunks()
+            for file in folder.glob("tables/*.parquet")
+        }
+        self.ids = {side: _index(table["id"]) for side, table in self.tables.items()}
+
+        table = pq.read_table(folder / "counts")
+        names = [f"{name}_{days}" for name in ("n", "pos") for days in self.schema["windows"]]
+        names += ["effect"] if "effect" in table.column_names else []
+        tally = table["tally"].to_numpy()
+        self.values: dict[str, pd.Index] = {}
+        self.counts: dict[tuple[str, ...], tuple[pd.Index, Floats]] = {}
+        """For each tally its keys, and of each the `names` and the days since its last event."""
+        for number, fields in enumerate(self.schema["tallies"]):
+            rows = table.filter(tally == number)
+            if len(fields) == 2:  # Both fields were tallied alone before this.
+                a, b = (self.values[name] for name in fields)
+                keys = pd.Index(places(a, rows["a"]) * len(b) + places(b, rows["b"]))
+            else:
+                keys = _index(rows["a"])
+                self.values |= dict.fromkeys(fields, keys)
+            data = np.zeros((len(names) + 1, len(rows) + 1), np.float32)  # The last is for -1.
+            data[:-1, :-1] = [rows[name].to_numpy() for name in names]
+            data[-1] = np.append((about["end"] - rows["last"].to_numpy()) / DAY, np.nan)
+            self.counts[tuple(fields)] = keys, data
+
+    def attributes(self, side: str, ids: pa.Array) -> dict[str, pa.Array]:
+        place = places(self.ids[side], ids)
+        found = self.tables[side].take(pa.array(place, mask=place < 0))
+        return {name: _flat(found[name]) for name in found.column_names}
+
+    def columns(self, rows: pa.Table) -> dict[str, pa.Array]:
+        """The rows' own, and their user's and item's attributes."""
+        columns = {name: _flat(rows[name]) for name in rows.column_names}
+        for side in self.tables:
+            columns |= self.attributes(side, columns[side])
+        return columns
+
+    def places(self, columns: dict[str, pa.Array]) -> dict[tuple[str, ...], NDArray]:
+        """For each tally that has keys, where the rows are among them, as `slots` gives it."""
+        codes = {name: slots(index, columns[name]) for name, index in self.values.items()}
+        found = {}
+        for fields in filter(None, self.counts):
+            found[fields] = last = codes[fields[-1]]
+            if len(fields) == 2:
+                first, keys = codes[fields[0]], self.counts[fields][0]
+                known = (first >= 0) & (last >= 0)
+                key = np.where(known, first * len(self.values[fields[1]]) + last, -1)
+                place = keys.get_indexer(key.ravel()).reshape(key.shape)
+                found[fields] = np.where(last == -2, last, place)
+        return found
+
+    def _look_up(self, fields: tuple[str, ...], place: NDArray) -> Floats:
+        """A tally's numbers as (columns, rows); for a multi-valued field, their mean."""
+        found = self.counts[fields][1].take(place.clip(-1).T, axis=1)  # (columns, slots, rows)
+        if place.shape[1] == 1:
+            return found[:, 0]
+        used = (place != -2).sum(1, dtype=np.float32).clip(1)
+        return np.vstack([found[:-1].sum(1) / used, np.fmin.reduce(found[-1])])
+
+    def features(self, columns: dict[str, pa.Array]) -> dict[str, Floats]:
+        """Counts, and rates as the log-odds by which they differ from what was to be expected.
+
+        A key's rate is expected to be the overall one, its rate in a shorter window to be its
+        own in the longest, and a pair's to be that of its two keys combined. Each is smoothed
+        toward that, so no evidence gives 0.
+        """
+        windows, weight = self.schema["windows"], self.schema["smoothing"]
+        size = len(windows)
+        overall = self.counts[()][1][: 2 * size].sum(1, keepdims=True)
+        everything, base = overall[:size], logit((overall[size:] + 0.5) / (overall[:size] + 1))
+
+        def lift(pos: Floats, n: Floats, expected: Floats) -> Floats:
+            return logit((pos + weight * sigmoid(expected)) / (n + weight)) - expected
+
+        features: dict[str, Floats] = {}
+        totals: dict[str, Floats] = {}
+        lifts: dict[str, Floats] = {}
+        effects: dict[str, Any] = defaultdict(float)
+        for fields, place in self.places(columns).items():
+            found, name = self._look_up(fields, place), " x ".join(fields)
+            n, pos = found[:size], found[size : 2 * size]
+            single = len(fields) == 1
+            totals[name] = n[-1]
+            # An attribute's plain count mostly tells which day it is, which a model would memorise.
+            if not single or name in ("user", "item"):
+                features[f"days since {name}"] = np.log1p(found[-1])
+                features |= {
+                    f"{name} count {d}d": np.log1p(c) for d, c in zip(windows, n, strict=True)
+                }
+            if not single:
+                chance = totals[fields[0]] * totals[fields[1]] / everything[-1].clip(1)
+                features[f"{name} affinity"] = np.log((n[-1] + 1) / (chance + 1))
+            elif name.startswith("item"):
+                trend = np.log(
+                    (n[:-1] + 1) / (n[-1] * everything[:-1] / everything[-1].clip(1) + 1)
+                )
+                features |= {f"{name} trend {d}d": t for d, t in zip(windows, trend, strict=False)}
+            if self.schema["labelled"]:
+                effects["all"] = effects["all"] + found[-2]
+                side = name.partition(":")[0] if single else "pairs"
+                effects[side] = effects[side] + found[-2]
+                expected = 0 if single else lifts[fields[0]] + lifts[fields[1]]
+                features[f"{name} rate"] = lifts[name] = lift(pos[-1], n[-1], base[-1] + expected)
+                if name in ("user", "item"):
+                    recent = lift(pos[:-1], n[:-1], base[:-1] + lifts[name])
+                    features |= {
+                        f"{name} rate {d}d": r for d, r in zip(windows, recent, strict=False)
+                    }
+        return features | {f"effect of {side}": total for side, total in effects.items()}
+
+
+class State(Counts):
     """What was known when a day ended. It serves the rows of the next day."""
 
     def __init__(self, folder: str | Path) -> None:
-        folder = Path(folder)
-        about = _read_json(folder / "state.json", STATE_FORMAT)
-        self.day, self.schema, self.end = (
-            date.fromisoformat(about["day"]),
-            about["schema"],
-            about["end"],
-        )
-        self._load_counts(pq.read_table(folder / "counts"))
-
-        self.tables = {file.stem: pq.read_table(file) for file in folder.glob("tables/*.parquet")}
-        self.tables = {side: table.combine_chunks() for side, table in self.tables.items()}
-        self.ids = {side: _index(table["id"]) for side, table in self.tables.items()}
+        super().__init__(folder := Path(folder))
         self.vectors = {
             name: _matrix(self.tables[name.split(":")[0]][name]) for name in self.schema["vectors"]
         }
@@ -206,35 +314,15 @@ class State:
             for name, (ids, v) in spaces.items()
         }
 
-    def _load_counts(self, table: pa.Table) -> None:
-        """For each tally its keys, and (n and pos of each window, days since the last event)."""
-        names = [f"{name}_{days}" for name in ("n", "pos") for days in self.schema["windows"]]
-        tally = table["tally"].to_numpy()
-        self.values: dict[str, pd.Index] = {}
-        self.counts: dict[tuple[str, ...], tuple[pd.Index, Floats]] = {}
-        for number, fields in enumerate(self.schema["tallies"]):
-            rows = table.filter(tally == number)
-            if len(fields) == 2:  # Both fields were tallied alone before this.
-                a, b = (self.values[name] for name in fields)
-                keys = pd.Index(places(a, rows["a"]) * len(b) + places(b, rows["b"]))
-            else:
-                keys = _index(rows["a"])
-                self.values |= dict.fromkeys(fields, keys)
-            data = np.zeros((len(names) + 1, len(rows) + 1), np.float32)  # The last is for -1.
-            data[:-1, :-1] = [rows[name].to_numpy() for name in names]
-            data[-1] = np.append((self.end - rows["last"].to_numpy()) / DAY, np.nan)
-            self.counts[tuple(fields)] = keys, data
-
     @cached_property
     def _described(self) -> dict[str, pa.Array]:
         """The id and categories of each item that a history can hold. Of several, the first."""
         found = {"item": pa.array(self.values["item"], pa.string())}
-        for name in self.schema["categorical"] + self.schema["multi"]:
-            if name.startswith("item:"):
-                place = places(self.ids["item"], found["item"])
-                column = _flat(self.tables["item"][name].take(pa.array(place, mask=place < 0)))
-                if name in self.schema["multi"]:
-                    column = pc.list_element(pc.list_slice(column, 0, 1, 1, True), 0)
+        columns = self.attributes("item", found["item"]) if "item" in self.tables else {}
+        for name, column in columns.items():
+            if name in self.schema["multi"]:
+                found[name] = pc.list_element(pc.list_slice(column, 0, 1, 1, True), 0)
+            elif name in self.schema["categorical"]:
                 found[name] = column
         return found
 
@@ -254,19 +342,15 @@ class State:
         Floats are numbers, with NaN for missing; strings and lists of strings are categories.
         """
         schema = self.schema
-        columns = {name: _flat(rows[name]) for name in rows.column_names}
-        numbers: dict[str, Any] = {}
-        for side, table in self.tables.items():
-            place = places(self.ids[side], columns[side])
-            found = table.take(pa.array(place, mask=place < 0))
-            columns |= dict(zip(found.column_names, found.columns, strict=True))
-            for name, matrix in self.vectors.items():
-                if name.startswith(f"{side}:"):
-                    numbers |= {f"{name}[{d}]": v for d, v in enumerate(matrix[place].T)}
+        columns, numbers = self.columns(rows), dict[str, Any]()
+        for name, matrix in self.vectors.items():
+            side = name.partition(":")[0]
+            own = matrix[places(self.ids[side], columns[side])]
+            numbers |= {f"{name}[{d}]": values for d, values in enumerate(own.T)}
         numbers |= {
             name: columns[name].to_numpy(zero_copy_only=False) for name in schema["numeric"]
         }
-        numbers |= self._count_features(columns)
+        numbers |= self.features(columns)
         if self.ranks:
             numbers |= self.ranks.features(columns)
 
@@ -283,70 +367,6 @@ class State:
         names = ["user", "item", *schema["categorical"], *schema["multi"]]
         categories = {"hour": HOURS.take(local.hour.to_numpy())} | {n: columns[n] for n in names}
         return pa.table({n: np.asarray(v, np.float32) for n, v in numbers.items()} | categories)
-
-    def _look_up(self, fields: tuple[str, ...], codes: dict[str, NDArray]) -> Floats:
-        """A tally's numbers as (columns, rows); for a multi-valued field, their mean."""
-        keys, data = self.counts[fields]
-        place = last = codes[fields[-1]]
-        if len(fields) == 2:
-            first = codes[fields[0]]
-            key = np.where(
-                (first >= 0) & (last >= 0), first * len(self.values[fields[1]]) + last, -1
-            )
-            place = keys.get_indexer(key.ravel()).reshape(key.shape)
-        found = data.take(place.clip(-1).T, axis=1)  # (columns, slots, rows)
-        if last.shape[1] == 1:
-            return found[:, 0]
-        used = (last != -2).sum(1, dtype=np.float32).clip(1)
-        return np.vstack([found[:-1].sum(1) / used, np.fmin.reduce(found[-1])])
-
-    def _count_features(self, columns: dict[str, pa.Array]) -> dict[str, Floats]:
-        """Counts, and rates as the log-odds by which they differ from what was to be expected.
-
-        A key's rate is expected to be the overall one, its rate in a shorter window to be its
-        own in the longest, and a pair's to be that of its two keys combined. Each is smoothed
-        toward that, so no evidence gives 0.
-        """
-        windows, weight = self.schema["windows"], self.schema["smoothing"]
-        size = len(windows)
-        overall = self.counts[()][1][:-1].sum(1, keepdims=True)
-        everything, base = overall[:size], logit((overall[size:] + 0.5) / (overall[:size] + 1))
-
-        def lift(pos: Floats, n: Floats, expected: Floats) -> Floats:
-            return logit((pos + weight * sigmoid(expected)) / (n + weight)) - expected
-
-        codes = {name: slots(index, columns[name]) for name, index in self.values.items()}
-        features: dict[str, Floats] = {}
-        totals: dict[str, Floats] = {}
-        lifts: dict[str, Floats] = {}
-        for fields in filter(None, self.counts):
-            found, name = self._look_up(fields, codes), " x ".join(fields)
-            n, pos = found[:size], found[size:-1]
-            single = len(fields) == 1
-            totals[name] = n[-1]
-            # An attribute's plain count mostly tells which day it is, which a model would memorise.
-            if not single or name in ("user", "item"):
-                features[f"days since {name}"] = np.log1p(found[-1])
-                features |= {
-                    f"{name} count {d}d": np.log1p(c) for d, c in zip(windows, n, strict=True)
-                }
-            if not single:
-                chance = totals[fields[0]] * totals[fields[1]] / everything[-1].clip(1)
-                features[f"{name} affinity"] = np.log((n[-1] + 1) / (chance + 1))
-            elif name.startswith("item"):
-                trend = np.log(
-                    (n[:-1] + 1) / (n[-1] * everything[:-1] / everything[-1].clip(1) + 1)
-                )
-                features |= {f"{name} trend {d}d": t for d, t in zip(windows, trend, strict=False)}
-            if self.schema["labelled"]:
-                expected = 0 if single else lifts[fields[0]] + lifts[fields[1]]
-                features[f"{name} rate"] = lifts[name] = lift(pos[-1], n[-1], base[-1] + expected)
-                if name in ("user", "item"):
-                    recent = lift(pos[:-1], n[:-1], base[:-1] + lifts[name])
-                    features |= {
-                        f"{name} rate {d}d": r for d, r in zip(windows, recent, strict=False)
-                    }
-        return features
 
     def on_offer(self) -> pa.Array:
         """The items with an event in the longest window, sorted: those known to be on offer."""

@@ -56,12 +56,12 @@ class ActivationUnit(nn.Module):
 
     def forward(self, steps: Tensor, used: Tensor, candidate: Tensor) -> Tensor:
         # Only real steps go through it, so padding does not even enter Dice's statistics.
-        place, length = used.flatten().nonzero().squeeze(1), used.shape[1]
+        place, length = used.flatten().nonzero().flatten(), used.shape[1]
         own = steps.flatten(0, 1).index_select(0, place)
         asked = candidate.index_select(0, place // length)
         weights = self.weigh(torch.cat([own, asked, own - asked, own * asked], 1)).float()
-        spread = torch.zeros_like(used.flatten().float()).scatter(0, place, weights.squeeze(1))
-        return (spread.reshape(-1, 1, length) @ steps).squeeze(1).float()
+        spread = torch.zeros_like(used.flatten().float()).scatter(0, place, weights.flatten())
+        return (spread.reshape(-1, length, 1) * steps).sum(1)
 
 
 class InterestModule(nn.Module):

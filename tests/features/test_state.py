@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from jobs import features, graph, state
+from models.logistic import fit_logistic
 from models.runtime import State
 from tests.helpers import jan, project
 
@@ -118,3 +119,20 @@ def test_edges_stay_within_one_visit_of_one_user(tmp_path):
     opened = project(tmp_path, {"log.csv": log}, {"label": "y"}, graph={"holdout": 0})
     edges = pq.read_table(graph.graph(opened, jan(7)).path / "edges").to_pylist()
     assert sorted(tuple(edge.values()) for edge in edges) == [("a", "b", 2), ("c", "d", 1)]
+
+
+def test_effects_are_the_joint_logistic_regression(world):
+    opened, log = world
+    past = log[log["t"].dt.day.between(2, 4)]
+    tags = pd.DataFrame([{t: 1 / len(TAGS[i]) for t in TAGS.get(i, [])} for i in past["i"]])
+    user, item, tags = *(pd.get_dummies(past[c]).to_numpy() for c in "ui"), tags.fillna(0).to_numpy()
+    pairs = [np.einsum("ra,rb->rab", user, other).reshape(len(past), -1) for other in (item, tags)]
+    x, base = np.hstack([np.ones((len(past), 1)), user, item, tags, *pairs]), logit(past["y"].mean())
+    centre, strength = np.zeros(x.shape[1]), np.full(x.shape[1], 10.0)
+    centre[0], strength[0] = base, 1e6
+    expected = x @ fit_logistic(x, past["y"].to_numpy(), centre, strength) - base
+    with state.gathered(opened, jan(4)) as folder:
+        rows = pa.table({"user": past["u"], "item": past["i"], "time": np.zeros(len(past), int)})
+        found = State(folder).join(rows)["effect of all"]
+    np.testing.assert_allclose(found, expected, atol=0.01)
+    assert expected.std() > 0.1

@@ -40,3 +40,16 @@ def test_ftrl_proximal():
         weight = np.where(abs(z) <= 1, 0, -(z - np.sign(z)) / ((1 + np.sqrt(n)) / 0.1 + 2))
     np.testing.assert_allclose(table.weight, weight, atol=1e-6)
     assert weight.any()
+
+
+def test_ftrl_with_a_group_penalty():
+    table = FtrlTable(6, rate=0.1, l1=0.5, l2=2, dim=3, l21=2.5)
+    weight, z, n = np.zeros((3, 6, 3))
+    for g in steps(table):
+        z += g - (np.sqrt(n + g**2) - np.sqrt(n)) / 0.1 * weight
+        n += g**2
+        shrunk = np.sign(z) * (abs(z) - 0.5).clip(0)
+        kept = (1 - 2.5 / np.linalg.norm(shrunk, axis=1, keepdims=True).clip(1e-9)).clip(0)
+        weight = -shrunk * kept / ((1 + np.sqrt(n)) / 0.1 + 2)
+    np.testing.assert_allclose(table.weight, weight, atol=1e-6)
+    assert 0 < weight.any(1).sum() < 5
