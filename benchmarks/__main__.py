@@ -10,7 +10,16 @@ from rich.table import Table
 from benchmarks.common import ROOT
 from recmill.errors import Skip
 
-NAMES = ["training", "walks", "ranking", "cold_items", "lists", "channels", "neighbours"]
+NAMES = [
+    "training",
+    "walks",
+    "ranking",
+    "ranker_checks",
+    "cold_items",
+    "lists",
+    "channels",
+    "neighbours",
+]
 
 
 def main(names: list[str]) -> None:

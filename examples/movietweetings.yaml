@@ -9,6 +9,7 @@ events:
   item: movie
   time: time
   label: rating >= 8
+  rating: rating
 items:
   path: ../../shared/data/movietweetings/movies.dat
   separator: "::"

@@ -70,7 +70,8 @@ class Fields(nn.Module):
         means = [masked_mean(self.table(rows[:, s]), ids[:, s] != EMPTY) for s in self.several]
         means += [masked_mean(*self.history(ids))] if self.pooled else []
         single = self.table(rows[:, : self.singles])
-        return torch.cat([single, torch.stack(means, 1)], 1) if means else single
+        self.last = torch.cat([single, torch.stack(means, 1)], 1) if means else single
+        return self.last
 
     def history(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """Steps (batch, length, dim), each the sum of an item's vectors, and which are used."""
@@ -150,17 +151,17 @@ class Vectors(nn.Module):
         groups = torch.cat([groups, groups[self.numbers.gaps]])
         self.member = (groups[:, None] == groups.unique()).unsqueeze(2)  # (numbers, groups, 1)
         self.scaled = nn.Parameter(torch.zeros(len(groups), 1, self.dim))
-        self.count = self.fields.count + self.member.shape[1]
+        self.count, self.last = self.fields.count + self.member.shape[1], torch.zeros(0)
 
     def reset(self, generator: torch.Generator) -> None:
         nn.init.uniform_(self.scaled, -0.01, 0.01, generator=generator)
 
     def forward(self, dense: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         fields, numbers = self.fields(ids), self.numbers(dense)
-        if not self.numbers.width:
-            return fields, numbers
-        grouped = (numbers @ (self.member * self.scaled).flatten(1)).float()
-        return torch.cat([fields, grouped.reshape(-1, self.member.shape[1], self.dim)], 1), numbers
+        if self.numbers.width:
+            self.last = grouped = (numbers @ (self.member * self.scaled).flatten(1)).float()
+            fields = torch.cat([fields, grouped.reshape(-1, self.member.shape[1], self.dim)], 1)
+        return fields, numbers
 
 
 class Dropout(nn.Module):

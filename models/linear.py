@@ -15,6 +15,9 @@ from models.runtime import EMPTY, Encoder
 from models.tables import FtrlTable, Table
 from recmill.options import Options
 
+NUMBER_SCALE = 0.25
+"""Every row has every number, so at the rate that suits rare values their weights would jitter."""
+
 Tables = Callable[[int], Table]
 """Makes a table of so many rows."""
 
@@ -46,7 +49,7 @@ class Linear(nn.Module):
             total = total + masked_mean(weights, steps[:, :, 0] != EMPTY)
         if self.width:
             with torch.autocast("cpu", enabled=False):  # Its result is a log-odds as it stands.
-                total = total + self.numbers(dense) @ self.table(self.of_numbers)
+                total = total + self.numbers(dense) @ self.table(self.of_numbers) * NUMBER_SCALE
         return total
 
 
@@ -86,7 +89,7 @@ class FirstOrder(Options):
         "l2": (0.1, 300),
     }
 
-    linear_rate: PositiveFloat = 0.02
+    linear_rate: PositiveFloat = 0.05
     """FTRL's learning rate, for the linear weights."""
     l1: NonNegativeFloat = 1
     """The higher, the more linear weights are exactly zero."""

@@ -9,8 +9,10 @@ MLflow's models-from-code script, so it imports nothing of recmill's, and neithe
 """
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import cached_property
 from itertools import combinations
@@ -30,6 +32,8 @@ STATE_FORMAT = 1
 MODEL_FORMAT = 1
 CHUNK = 16_384
 """Rows scored at a time, which bounds memory."""
+BLOCK = 256
+"""Rows that a thread puts through a network at a time: few enough to stay in its cache."""
 RECENT = 5
 """How many of a user's latest items the candidate is compared with one by one."""
 EMPTY, OTHER = 0, 1
@@ -481,12 +485,21 @@ def load_weights(folder: Path, encoder: Encoder, threads: int = 0) -> Callable[[
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     network = onnxruntime.InferenceSession(
         folder / "network.onnx", options, ["CPUExecutionProvider"]
     )
     used = [given.name for given in network.get_inputs()]
-    return lambda x: network.run(None, {name: getattr(x, name) for name in used})[0]
+
+    def run(block: Inputs) -> NDArray:
+        return np.asarray(network.run(None, {name: getattr(block, name) for name in used})[0])
+
+    def log_odds(x: Inputs) -> NDArray:
+        blocks = [x.rows(slice(n, n + BLOCK)) for n in range(0, len(x.ids), BLOCK)]
+        with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+            return np.concatenate(list(pool.map(run, blocks)))
+
+    return log_odds
 
 
 class Model:

@@ -2,18 +2,23 @@
 
 from datetime import date
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from benchmarks import cold_items, ranking
+from benchmarks import cold_items, lists
 from benchmarks.common import example
 from jobs.local_airflow import LocalAirflow
+from recmill.metrics import auc, calibration
 from tests.helpers import aliases, predictions, recmill
 
 pytestmark = pytest.mark.slow
 
 
 def test_kuairand_through_the_dags_and_the_command(tmp_path):
-    config = example("kuairand", tmp_path)
+    config = example(
+        "kuairand", tmp_path, recall=[{"model": "item_cf", "quota": 20}], recommend={"k": 10}
+    )
     airflow = LocalAirflow(config)
     airflow.prepare()
     airflow.run("weekly", date(2022, 5, 1))
@@ -21,21 +26,28 @@ def test_kuairand_through_the_dags_and_the_command(tmp_path):
     assert "champion" in aliases(tmp_path, "kuairand-ranker")
     done = recmill("run", "-c", config, "--from", "2022-05-07", "--to", "2022-05-08")
     assert done.returncode == 0, done.stderr
-    found = ranking.scored(tmp_path / ".recmill")
-    assert len(found) == 2
-    for row in found:
-        assert row["auc"] > 0.737
-        assert row["calibration"] == pytest.approx(1, abs=0.02)
+    found = pd.read_parquet(tmp_path / ".recmill" / "out" / "predictions")
+    for model in ("gbdt_lr", "wide_deep"):
+        rows = found[found["model"] == model]
+        days = rows.groupby("day", observed=True)
+        assert np.mean([auc(own["label"], own["score"]) for _, own in days]) > 0.737
+        assert calibration(rows["label"], rows["score"]) == pytest.approx(1, abs=0.02)
 
 
-@pytest.mark.parametrize(
-    ("name", "day"), [("retail", "2011-11-30"), ("movietweetings", "2013-08-25")]
-)
-def test_the_other_kinds_of_log_end_with_a_champion(tmp_path, name, day):
-    done = recmill("run", "-c", example(name, tmp_path), "--day", day)
+def test_ratings_end_with_a_champion(tmp_path):
+    config = example("movietweetings", tmp_path, recall=[{"model": "mf", "quota": 50}])
+    done = recmill("run", "-c", config, "--day", "2013-08-25")
     assert done.returncode == 0, done.stderr
-    assert "champion" in aliases(tmp_path, f"{name}-ranker")
-    assert set(predictions(tmp_path, day)["label"]) == {0, 1}
+    assert "champion" in aliases(tmp_path, "movietweetings-ranker")
+    assert set(predictions(tmp_path, "2013-08-25")["label"]) == {0, 1}
+
+
+def test_the_retail_lists_are_well_ahead_of_als(tmp_path):
+    day, bought = date(2011, 8, 31), lists.purchases()
+    found = lists.judged(lists.published(example("retail", tmp_path), day), bought, day)
+    assert "champion" in aliases(tmp_path, "retail-ranker")
+    for name, theirs in lists.judged(lists.als(bought, day), bought, day).items():
+        assert found[name] > 1.1 * theirs
 
 
 def test_eges_beats_deepwalk_on_rare_items(tmp_path):

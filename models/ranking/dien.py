@@ -26,7 +26,7 @@ class Dien(Deep):
         return InterestModule(self, encoder, Evolution(self.dim))
 
     def extra_loss(self, module: Any) -> Tensor:
-        return self.auxiliary * auxiliary_loss(*module.interest.last)
+        return super().extra_loss(module) + self.auxiliary * auxiliary_loss(*module.interest.last)
 
 
 class Augru(nn.Module):

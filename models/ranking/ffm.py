@@ -1,7 +1,7 @@
 """Field-aware factorisation machines (Juan et al., 2016)."""
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from models.layers import Vectors
@@ -16,6 +16,8 @@ class Ffm(Fm):
 
     dim: PositiveInt = 4
     """The length of each of those vectors."""
+    vector_l2: NonNegativeFloat = 0.005
+    """The penalty on a row's vectors, of which it has many."""
 
     def build(self, encoder: Encoder) -> nn.Module:
         return FfmModule(self, encoder)

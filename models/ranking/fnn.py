@@ -13,14 +13,14 @@ from models.runtime import Encoder
 
 
 class Fnn(Deep):
-    """It trains `fm` first, with the options that the two share, and then fine-tunes."""
+    """It trains `fm` first, with those given options that the two share, and then fine-tunes."""
 
     def build(self, encoder: Encoder) -> nn.Module:
         return FnnModule(self, encoder)
 
     def start(self, module: Any, task: Task) -> None:
         """A value's embedding is its FM vector, and then its FM weight."""
-        fm: Any = Fm(**self.model_dump(include=set(Fm.model_fields))).train(task)[0].inner
+        fm: Any = Fm(**self.model_dump(include=set(Fm.model_fields), exclude_unset=True)).train(task)[0].inner
         own, vectors = module.flat.fields.table, fm.vectors.fields.table
         weights = fm.linear.weights.table.weight[: len(own.weight)]
         own.weight[:] = torch.cat([vectors.weight, weights], 1)

@@ -20,7 +20,7 @@ class LsPlm(FirstOrder, Network):
 
     pieces: PositiveInt = 8
     """The regressions that are mixed."""
-    linear_rate: PositiveFloat = 0.05
+    linear_rate: PositiveFloat = 0.1
     """FTRL's learning rate, for the gate and the pieces."""
     l1: NonNegativeFloat = 0.1
     """The higher, the more weights are exactly zero."""

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from models.layers import Fields, mlp
+from models.layers import Fields, Vectors, mlp
 from models.ranking import Ranker, Space, Task
 from models.runtime import CHUNK, Encoder, Inputs
 from models.trainer import Embeds, Trainer, initialise
@@ -109,7 +109,7 @@ class Network(Trainer, Ranker):
             self.start(network.inner, task)
         inputs = list(map(torch.from_numpy, task.train))
         labels, valid_labels = (
-            torch.as_tensor(y, dtype=torch.float32) for y in (task.train_labels, task.valid_labels)
+            torch.tensor(y, dtype=torch.float32) for y in (task.train_labels, task.valid_labels)
         )
 
         def loss(rows: Tensor) -> Tensor:
@@ -130,13 +130,20 @@ class Embedded(Embeds, Network):
         "dim": [4, 8, 16, 32],
         "embedding_rate": (0.005, 0.2),
         "embedding_l2": (0.01, 10),
+        "vector_l2": (0.0001, 0.1),
         "weight_decay": (0.003, 3),
     }
 
+    vector_l2: NonNegativeFloat = 0
+    """The penalty on a row's vectors. Unlike `embedding_l2`, it holds common values back too."""
     start_from: str | None = None
     """An entry of `embeddings`, whose vectors the item table starts from."""
     freeze: bool = False
     """Keep those vectors as they are."""
+
+    def extra_loss(self, module: nn.Module) -> Tensor | float:
+        parts = (part for part in module.modules() if isinstance(part, Fields | Vectors))
+        return self.vector_l2 and self.vector_l2 / 2 * sum(p.last.square().sum() for p in parts)
 
     def start(self, module: nn.Module, task: Task) -> None:
         for fields in (part for part in module.modules() if isinstance(part, Fields)):

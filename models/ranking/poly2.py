@@ -15,12 +15,12 @@ from models.tables import FtrlTable
 class Poly2(Lr):
     """`lr` with a weight for each pair of values of two fields. It knows only those it saw."""
 
-    space = Lr.space | {"pair_rate": (0.0005, 0.1)}
+    space = Lr.space | {"pair_rate": (0.03, 10)}
 
     buckets: PositiveInt = 2**14
     """Two fields with more combinations than this are hashed into as many weights."""
-    pair_rate: PositiveFloat = 0.003
-    """FTRL's learning rate for the pairs, of which a row has many."""
+    pair_rate: PositiveFloat = 0.3
+    """FTRL's learning rate for the pairs. It is shared out among the pairs of fields."""
 
     def build(self, encoder: Encoder) -> nn.Module:
         return Poly2Module(self, encoder)
@@ -29,8 +29,9 @@ class Poly2(Lr):
 class Poly2Module(nn.Module):
     def __init__(self, options: Poly2, encoder: Encoder) -> None:
         super().__init__()
-        pairs = combinations((field["name"] for field in encoder.fields), 2)
-        tables = partial(FtrlTable, rate=options.pair_rate, l1=options.l1, l2=options.l2)
+        pairs = list(combinations((field["name"] for field in encoder.fields), 2))
+        rate = options.pair_rate / max(len(pairs), 1)
+        tables = partial(FtrlTable, rate=rate, l1=options.l1, l2=options.l2)
         self.linear = options.linear(encoder)
         self.pairs = Crosses(encoder, pairs, options.buckets, tables)
 

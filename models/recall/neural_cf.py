@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
@@ -29,11 +29,13 @@ class NeuralCf(Embeds, Neural, Decaying):
     hidden: list[PositiveInt] = [64, 32]
     """The widths of the MLP's layers."""
     negatives: PositiveInt = 4
-    """Random items for each positive, drawn anew each time."""
+    """Random items for each positive, drawn anew each time. The user's own do not count."""
     max_items: PositiveInt = 5000
     """It keeps to this many of the most active items."""
-    embedding_rate: PositiveFloat = 0.1
+    embedding_rate: PositiveFloat = 0.15
     """Adagrad's, for the embeddings."""
+    embedding_l2: NonNegativeFloat = 0.15
+    """The penalty on an embedding, each time that a batch touches it."""
 
     def fit(self, log: Log, seed: int, threads: int) -> Recall:
         liked = log.liked(self.half_life)
@@ -43,13 +45,17 @@ class NeuralCf(Embeds, Neural, Decaying):
         pairs = liked.tocoo()
         user, item, weight = map(torch.from_numpy, (pairs.row, pairs.col, pairs.data))
         train, valid = map(torch.from_numpy, self.split(pairs.nnz, seed))
+        known = (user.long() * items.size + item).sort().values
         network = NeuMf(self, len(log.users), items.size)
         generator = initialise(network, seed)
 
         def loss(rows: Tensor, draws: torch.Generator) -> Tensor:
             drawn = torch.randint(items.size, (len(rows), self.negatives), generator=draws)
             scores = network(user[rows], torch.cat([item[rows, None], drawn], 1))
-            return ((softplus(-scores[:, 0]) + softplus(scores[:, 1:]).sum(1)) * weight[rows]).sum()
+            asked = user[rows, None].long() * items.size + drawn
+            negative = known[torch.searchsorted(known[:-1], asked)] != asked
+            losses = softplus(-scores[:, 0]) + (softplus(scores[:, 1:]) * negative).sum(1)
+            return (losses * weight[rows]).sum()
 
         facts = self.optimise(
             network,

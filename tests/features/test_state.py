@@ -125,9 +125,15 @@ def test_effects_are_the_joint_logistic_regression(world):
     opened, log = world
     past = log[log["t"].dt.day.between(2, 4)]
     tags = pd.DataFrame([{t: 1 / len(TAGS[i]) for t in TAGS.get(i, [])} for i in past["i"]])
-    user, item, tags = *(pd.get_dummies(past[c]).to_numpy() for c in "ui"), tags.fillna(0).to_numpy()
+    user, item, tags = (
+        *(pd.get_dummies(past[c]).to_numpy() for c in "ui"),
+        tags.fillna(0).to_numpy(),
+    )
     pairs = [np.einsum("ra,rb->rab", user, other).reshape(len(past), -1) for other in (item, tags)]
-    x, base = np.hstack([np.ones((len(past), 1)), user, item, tags, *pairs]), logit(past["y"].mean())
+    x, base = (
+        np.hstack([np.ones((len(past), 1)), user, item, tags, *pairs]),
+        logit(past["y"].mean()),
+    )
     centre, strength = np.zeros(x.shape[1]), np.full(x.shape[1], 10.0)
     centre[0], strength[0] = base, 1e6
     expected = x @ fit_logistic(x, past["y"].to_numpy(), centre, strength) - base

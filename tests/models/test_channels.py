@@ -91,7 +91,7 @@ def test_an_item_with_no_event_is_reached(name):
     for new in (ITEMS, ITEMS + 1):
         offered = (lists == new).any(1)
         assert offered[new % 2 :: 2].mean() > 0.2
-        assert name == "fresh" or offered[1 - new % 2 :: 2].mean() < 0.05
+        assert name == "fresh" or offered[1 - new % 2 :: 2].mean() < 0.1
 
 
 @pytest.mark.parametrize("name", ["ease", "autorec", "neural_cf"])

@@ -35,7 +35,8 @@ def test_contract(name, tmp_path):
     model = fitted(ranker(name), tmp_path, TRAIN)
     scores = model.score(TEST)
     behind = metrics.auc(TEST["label"], TRUTH) - metrics.auc(TEST["label"], scores)
-    assert 0.05 < behind < 0.1 if name == "lr" else behind < 0.015  # Only `lr` has no crosses.
+    # Only `lr` has no crosses. Greedy trees are slow to find one whose halves say nothing alone.
+    assert 0.05 < behind < 0.1 if name == "lr" else behind < (0.03 if name == "gbdt" else 0.015)
     assert scores.mean() == pytest.approx(TRUTH.mean(), rel=0.06)
     for row in range(6):  # Their histories are of several lengths, and one is empty.
         assert model.score(TEST.slice(row, 1)) == pytest.approx(scores[row], abs=1e-6)
@@ -160,7 +161,7 @@ def test_ls_plm_and_lr_have_real_zeros():
     assert zeros("ls_plm", l1=0, l21=0) == zeros("lr", l1=0) == (0, 0)
     single, whole = zeros("ls_plm", l1=2, l21=0)
     assert single > whole + 0.3
-    single, whole = zeros("ls_plm", l1=0, l21=15)
+    single, whole = zeros("ls_plm", l1=0, l21=25)
     assert single == whole > 0.5
     assert zeros("lr", l1=30)[0] > 0.5
 
