@@ -19,6 +19,7 @@ NAMES = [
     "lists",
     "channels",
     "neighbours",
+    "alarms",
 ]
 
 

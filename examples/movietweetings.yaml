@@ -15,6 +15,7 @@ items:
   separator: "::"
   columns: [movie, title, genres]
   id: movie
+  title: title
   multi: {genres: "|"}
 graph:
   visit_gap_minutes: null  # People rate a film or two at a time, so a visit would link nothing.

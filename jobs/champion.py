@@ -22,7 +22,9 @@ from models.export import package
 from models.runtime import STATE_FORMAT
 from recmill.days import shift
 from recmill.registry import Package, Registry
-from recmill.warehouse import fingerprint
+from recmill.warehouse import Output, fingerprint
+
+SCORES = "champion-scores"
 
 
 def contract(project: Project) -> str:
@@ -32,6 +34,20 @@ def contract(project: Project) -> str:
         config.recommend.exclude_seen if project.schema.channels else config.training.negatives
     )
     return fingerprint(rows, project.schema.json(), STATE_FORMAT)
+
+
+def _inputs(project: Project, day: date, weights: str) -> str:
+    return fingerprint(weights, evaluate.evaluation(project, day).digest)
+
+
+def _read(output: Output) -> NDArray:
+    return np.asarray(np.load(output.path / "scores.npy"))
+
+
+def scores_at_the_gate(project: Project, day: date, weights: str) -> NDArray | None:
+    """What `rescore` gave for the champion with these weights, if it was asked."""
+    found = project.warehouse.find(SCORES, day, _inputs(project, day, weights))
+    return _read(found) if found else None
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,15 @@ class Champion:
 
         Rows of days that it was trained on are NaN: they would flatter it.
         """
+
+        def build(folder: Path) -> Output:
+            np.save(folder / "scores.npy", self._scores(project, day, test))
+            return Output(folder)
+
+        weights = self.version.tags["weights_fingerprint"]
+        return _read(project.warehouse.ensure(SCORES, day, _inputs(project, day, weights), build))
+
+    def _scores(self, project: Project, day: date, test: pa.Table) -> NDArray:
         trained_to = date.fromisoformat(self.version.tags["train_end"])
         scores = np.full(len(test), np.nan)
         for test_day in periods(project, day).test:

@@ -165,6 +165,14 @@ def proposed(outputs: dict[str, Output], of: str, rows: NDArray) -> Iterator[lis
         yield lists
 
 
+def of_users(project: Project, day: date, users: NDArray) -> dict[str, NDArray]:
+    """Each channel's proposals for some of the recent users, given in ascending order."""
+    outputs, recent = proposals(project, day), recent_users(project, log_of(project, day))
+    every = zip(batches(recent), proposed(outputs, "users", recent), strict=True)
+    parts = [[own[np.isin(batch, users)] for own in lists] for batch, lists in every]
+    return dict(zip(outputs, map(np.vstack, zip(*parts, strict=True)), strict=True))
+
+
 def merge(outputs: dict[str, Output], lists: list[NDArray], log: Log) -> Candidates:
     return Candidates.merged(lists, [o.meta["quota"] for o in outputs.values()], len(log.items))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -39,6 +39,12 @@ def _day(text: str) -> date:
 
 def _day_option(name: str, text: str) -> typer.models.OptionInfo:
     return typer.Option(name, parser=_day, metavar="YYYY-MM-DD", help=text)
+
+
+def _range(first: date, last: date) -> list[date]:
+    if first > last:
+        raise InputError(f"--from {first} is after --to {last}.")
+    return span(first, last)
 
 
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The project's config.")]
@@ -84,10 +90,9 @@ def run(
         first = last = day
     elif day or not (first and last):
         raise InputError("Give either --day, or both --from and --to.")
-    if first > last:
-        raise InputError(f"--from {first} is after --to {last}.")
+    days = _range(first, last)
     with _project(config) as project:
-        run_days(project, span(first, last))
+        run_days(project, days)
 
 
 @app.command()
@@ -148,6 +153,11 @@ def compare(
         typer.Argument(help="Names, `all`, or entries such as '{model: fm, dim: 8}'."),
     ] = None,
     day: TestDay = None,
+    protocol: Annotated[
+        Literal["time", "holdout", "k-fold", "leave-one-out", "bootstrap"],
+        typer.Option(help="How rows are split. Only `time` says how a ranker would do."),
+    ] = "time",
+    folds: Annotated[int, typer.Option(min=2, help="For k-fold; or the bootstrap's samples.")] = 5,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Train rankers, by default the config's, on the same days, and print a leaderboard."""
@@ -156,7 +166,8 @@ def compare(
     from jobs import compare, ingest
 
     with _project(config) as project:
-        table = compare.compare(project, day or max(ingest.parts(project)), rankers or [])
+        day, shuffled = day or max(ingest.parts(project)), None if protocol == "time" else protocol
+        table = compare.compare(project, day, rankers or [], shuffled, folds)
     Console(markup=False, width=120).print(table)
 
 
@@ -177,6 +188,78 @@ def tune(
     with _project(config) as project:
         day = day or max(ingest.parts(project))
         print(tune.tune(project, day, ranker, minutes, trials, days), end="")
+
+
+@app.command()
+def replay(
+    first: Annotated[date, _day_option("--from", "The first day to predict.")],
+    last: Annotated[date, _day_option("--to", "The last.")],
+    ranker: Annotated[str | None, typer.Argument(help="By default the config's last.")] = None,
+    cadence: Annotated[
+        list[str] | None,
+        typer.Option(help="never, weekly, daily, or a batch's rows. Give it several times."),
+    ] = None,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Walk through days in order, predicting and then learning, to see what staleness costs."""
+    from jobs import replay
+
+    with _project(config) as project:
+        print(replay.replay(project, _range(first, last), ranker, cadence))
+
+
+@app.command()
+def evaluate(
+    file: Annotated[Path, typer.Argument(help="CSV, JSON Lines or Parquet, or a Parquet folder.")],
+    user: Annotated[str, typer.Option(help="The column of user ids.")] = "user",
+    item: Annotated[str, typer.Option(help="The column of item ids, if it has one.")] = "item",
+    label: Annotated[str, typer.Option(help="The column of labels or ratings.")] = "label",
+    score: Annotated[str, typer.Option(help="The column of scores.")] = "score",
+    model: Annotated[
+        str, typer.Option(help="The column that tells models apart, if any.")
+    ] = "model",
+    by: Annotated[list[str] | None, typer.Option(help="A column to slice by.")] = None,
+    k: Annotated[int, typer.Option("-k", min=1, max=10_000, help="The depth of lists.")] = 10,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Measure predictions that any system made. It needs no config."""
+    from jobs import external
+
+    names = {"user": user, "item": item, "label": label, "score": score, "model": model}
+    external.show(external.measured(external.read(file, names, by or []), k), as_json)
+
+
+review = typer.Typer(help="A blind check of two versions' lists by people.", no_args_is_help=True)
+app.add_typer(review, name="review")
+Version = Annotated[str, typer.Argument(help="A ranker version's number or alias.")]
+
+
+@review.command("export")
+def export_review(
+    one: Version,
+    other: Version,
+    sheet: Annotated[Path, typer.Option("--to", help="A new .xlsx or .csv.")] = Path("review.xlsx"),
+    users: Annotated[int, typer.Option(min=1, max=2000, help="The cases to draw.")] = 50,
+    k: Annotated[int, typer.Option("-k", min=1, max=100, help="The length of a list.")] = 10,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Write their lists side by side, in a shuffled order."""
+    from jobs import review
+
+    with _project(config) as project:
+        print(review.export(project, [one, other], sheet, users, k))
+
+
+@review.command("import")
+def import_review(
+    sheets: Annotated[list[Path], typer.Argument(help="Filled copies of one sheet.")],
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Read the answers, and record them on both versions."""
+    from jobs import review
+
+    with _project(config) as project:
+        print(review.record(project, sheets))
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """`recmill compare`: rankers on the same days, as a leaderboard. It registers nothing."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import pyarrow as pa
@@ -12,9 +12,10 @@ from rich.table import Table
 from jobs import evaluate, features, train
 from jobs.isolation import workers
 from jobs.periods import periods
-from jobs.project import Project
+from jobs.project import Project, log
 from models.ranking import RANKERS
 from models.runtime import CHUNK, Model
+from models.splits import Protocol, splits
 from recmill.config import Choice
 from recmill.errors import InputError
 from recmill.gate import POPULARITY, Judge
@@ -100,25 +101,63 @@ def table_of(entries: list[Entry], judge: Judge, title: str) -> Table:
     return table
 
 
-def compare(project: Project, day: date, given: list[str]) -> Table:
+Results = tuple[pa.Table, dict[str, Output], dict[str, dict[str, float]]]
+"""The scored test rows; and for each ranker, a trained one and its costs."""
+
+
+def _in_time(project: Project, day: date) -> Results:
+    config = project.config
+    trained = {choice.name: train.ranker(project, day, choice) for choice in config.rankers}
+    test = evaluate.scores(project, day)
+    rows = features.at_most(evaluate.tested(project, day), CHUNK, config.seed)
+    costs = {n: _costs(t, Model(t.path, config.workers), rows) for n, t in trained.items()}
+    return test, trained, costs | {POPULARITY: {}}
+
+
+def _shuffled(project: Project, day: date, protocol: Protocol, folds: int) -> Results:
+    """The test rows of all splits are pooled."""
+    config, days = project.config, periods(project, day)
+    outputs = features.usable(project, days.train + days.test, "compare on")
+    rows = features.at_most(outputs, config.training.max_rows, config.seed)
+    parts, trained, costs = [], {}, {}
+    for number, split in enumerate(splits(rows, protocol, folds, config.seed), 1):
+        test = rows.filter(split.test)
+        parts.append(evaluate.kept(project, test))
+        for choice in config.rankers:
+            log.info("Training %s on split %d", choice.name, number)
+            plan = replace(train.plan(project, day, choice), rows=outputs, parent=None, split=split)
+            with project.warehouse.scratch() as folder:
+                trained[choice.name] = train.fit(project, choice, plan, folder)
+                model = Model(folder, config.workers)
+                costs[choice.name] = _costs(trained[choice.name], model, test[:CHUNK])
+            parts[-1] = parts[-1].append_column(f"score:{choice.name}", [model.score(test)])
+    return pa.concat_tables(parts), trained, costs
+
+
+def compare(
+    project: Project, day: date, given: list[str], protocol: Protocol | None = None, folds: int = 5
+) -> Table:
+    """With no `protocol`, the split is the pipeline's, by time."""
     with workers():
         project = Project(project.config.changed(rankers=chosen(project, given)))
         config, days = project.config, periods(project, day)
-        test, importances = evaluate.scores(project, day), evaluate.importances(project, day)
-        trained = {choice.name: train.ranker(project, day, choice) for choice in config.rankers}
-    rows = features.at_most(evaluate.tested(project, day), CHUNK, config.seed)
-    costs = {n: _costs(t, Model(t.path, config.workers), rows) for n, t in trained.items()}
-    judge, registry = evaluate.judge_of(config.gate, test), Registry(config, "ranker")
-    entries = leaderboard(judge, test, costs | {POPULARITY: {}})
-    for entry in (entry for entry in entries if entry.name in trained):
-        options, files = (
-            trained[entry.name].meta["options"],
-            {"importance.json": importances[entry.name]},
+        test, trained, costs = (
+            _shuffled(project, day, protocol, folds) if protocol else _in_time(project, day)
         )
-        record = Record("", entry.name, day, {}, options, entry.measured | entry.costs, files)
-        registry.log(record, "compare")
-    tested = " to ".join(map(str, dict.fromkeys([days.test[0], days.test[-1]])))
-    title = (
-        f"Trained on {days.train[0]} to {days.train[-1]}, tested on {tested} ({len(test):,} rows)"
-    )
-    return table_of(entries, judge, title)
+    judge, registry = evaluate.judge_of(config.gate, test), Registry(config, "ranker")
+    entries, tags = leaderboard(judge, test, costs), {"protocol": protocol or "time"}
+    for entry in (entry for entry in entries if entry.name in trained):
+        files = (
+            {} if protocol else {"importance.json": evaluate.importances(project, day)[entry.name]}
+        )
+        options, measured = trained[entry.name].meta["options"], entry.measured | entry.costs
+        ordered = tags | {"ordered_in_time": not protocol}
+        registry.log(Record("", entry.name, day, ordered, options, measured, files), "compare")
+    tested = " to ".join(map(str, dict.fromkeys([days.test[0], day])))
+    title = f"Trained on {days.train[0]} to {days.train[-1]}, tested on {tested}"
+    if protocol:
+        title = (
+            "NOT ORDERED IN TIME: the models have seen their test rows' future, so these figures"
+            f" flatter them.\nBy {protocol} over {days.train[0]} to {day}"
+        )
+    return table_of(entries, judge, f"{title} ({len(test):,} test rows)")

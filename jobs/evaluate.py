@@ -43,16 +43,24 @@ def tested(project: Project, day: date) -> list[Output]:
     return features.usable(project, periods(project, day).test, "test on")
 
 
+def kept(project: Project, rows: pa.Table) -> pa.Table:
+    """What it takes to judge and slice the scores of rows. `past:` are log counts of events."""
+    schema = project.schema
+    table = rows.select(["user", "item", "time", "label", *schema.context])
+    for side in ("user", "item"):
+        table = table.append_column(f"past:{side}", rows[f"{side} count {schema.windows[-1]}d"])
+    return table.append_column("wanted", rows["wanted"]) if schema.channels else table
+
+
 def scored(project: Project, day: date, models: dict[str, Model]) -> pa.Table:
     """The test rows in time order, with context, and `score:<name>` of each model and baseline."""
-    schema, baselines, fits = project.schema, _baselines(project), {}
+    baselines, fits = _baselines(project), {}
     last = features.usable(project, periods(project, day).train, "train on")[-1]
     for name, feature in baselines.items():  # They are calibrated as the rankers are.
         fits[name] = fit_platt(*(c.to_numpy() for c in features.read(last, [feature, "label"])))
 
     def part(rows: pa.Table) -> pa.Table:
-        kept = ["user", "item", "time", "label", *schema.context]
-        table = rows.select(kept + ["wanted"] * bool(schema.channels))
+        table = kept(project, rows)
         found = {name: model.score(rows) for name, model in models.items()}
         for name, (slope, intercept) in fits.items():
             found[name] = sigmoid(slope * np.asarray(rows[baselines[name]], float) + intercept)

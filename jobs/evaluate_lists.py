@@ -30,11 +30,7 @@ def metrics(
     if not sample.size:
         return {}
     users, wanted = users[np.sort(sample[:MAX_USERS])], wanted[np.sort(sample[:MAX_USERS])]
-    batches = zip(
-        channels.batches(recent), channels.proposed(outputs, "users", recent), strict=True
-    )
-    parts = [[own[np.isin(batch, users)] for own in lists] for batch, lists in batches]
-    lists = dict(zip(outputs, map(np.vstack, zip(*parts, strict=True)), strict=True))
+    lists = channels.of_users(project, before, users)
 
     k, limits = config.recommend.k, rules.of(project, before)
     merged = channels.merge(outputs, list(lists.values()), log)

@@ -12,6 +12,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from jobs import champion, latest, load_redis
 from jobs.project import Project, log
+from jobs.reports import pages
 from models.export import recall_package
 from recmill import forgotten
 from recmill.errors import Skip
@@ -109,6 +110,7 @@ def forget(project: Project, users: list[str]) -> None:
     _clear_warehouse(project, users)
     log.info("They are out of the warehouse and of later runs. The next run reads the log afresh.")
     hashes = set(map(forgotten.hash_of, users))
+    pages.withdraw(project, hashes)
     for kind in reversed(PARTS):
         registry, holding = Registry(project.config, kind), []
         with registry.lock:

@@ -49,7 +49,10 @@ def _paths(project: Project, retained_from: date, needed_from: date) -> list[Pat
         for day, file in warehouse.days_of(table).items()
         if day < retained_from and not (table in LISTS and str(day) == served)
     ]
-    return warehouse.surplus(keep) + warehouse.drafts() + old
+    reports = [
+        file for file in warehouse.reports.glob("[0-9]*.html") if file.name < str(retained_from)
+    ]
+    return warehouse.surplus(keep) + warehouse.drafts() + old + sorted(reports)
 
 
 def _versions(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
-from jobs import champion, channels, evaluate_lists, ingest, latest, rules, scoring, state
+from jobs import champion, channels, evaluate_lists, ingest, latest, monitor, rules, scoring, state
 from jobs.latest import About
 from jobs.lists import Writer
 from jobs.project import Project, log
@@ -39,7 +39,8 @@ def _about(project: Project, day: date, registry: Registry, ranker: ModelVersion
         ranker and (ranker.tags["weights_fingerprint"], of_state),
         __version__,
     )
-    through, sound = max(channels.history(project, day)), not registry.versions(broken=of_state)
+    through = max(channels.history(project, day))
+    sound = not (monitor.faults(project, day) or registry.versions(broken=of_state))
     return About(str(day), str(through), inputs, sound, latest.described(registry, ranker))
 
 

@@ -20,6 +20,7 @@ from jobs import (
     features,
     ingest,
     latest,
+    monitor,
     register_embeddings,
     rejects,
     state,
@@ -84,7 +85,10 @@ def _record(project: Project, day: date, choice: Choice) -> Record:
         | prefixed("fit", trained.meta["facts"])
         | rows[day].meta["notes"]
         | counts,
-        files={"importance.json": evaluate.importances(project, day)[choice.name]},
+        files={
+            "importance.json": evaluate.importances(project, day)[choice.name],
+            monitor.FILE: monitor.health(project, day),
+        },
     )
 
 
@@ -101,7 +105,8 @@ def _refreshed(old: ModelVersion, today: Record, measured: Mapping[str, float]) 
     identity = fingerprint(
         "refresh", old.tags["weights_fingerprint"], today.tags["data_fingerprint"]
     )
-    return Record(identity, old.tags["model"], today.day, tags, metrics=measured)
+    files = {monitor.FILE: today.files[monitor.FILE]}
+    return Record(identity, old.tags["model"], today.day, tags, metrics=measured, files=files)
 
 
 def _verdicts(
@@ -112,6 +117,12 @@ def _verdicts(
     if reigning and day < day_of(reigning):
         historical = Verdict("historical", f"the champion is of a later day, {day_of(reigning)}")
         return dict.fromkeys(records, historical), None, None
+    if faults := monitor.faults(project, day):
+        return (
+            dict.fromkeys(records, Verdict("rejected", f"the data looks broken: {faults}")),
+            None,
+            None,
+        )
     barred = {
         name: Verdict("rejected", "these weights were rolled back")
         for name, record in records.items()
@@ -157,6 +168,8 @@ def _decide(
         final = aliases.same(version, reigning) or verdict.decision == "historical"
         if not (final and "settled" in version.tags) and "rolled_back" not in version.tags:
             registry.tag(version, gate=verdict.decision, gate_reason=verdict.reason)
+            if rival:
+                registry.tag(version, compared_with=rival.version.tags["weights_fingerprint"])
         log.info(
             f"{day} {choice.name} is version {version.version}:"
             f" {verdict.decision} ({verdict.reason})"
@@ -175,7 +188,7 @@ def _decide(
         and rival.version.tags["data_fingerprint"] != record.tags["data_fingerprint"]
     ):
         if unsound := comparison.judge.against_chance(comparison.scores):
-            log.warning(f"{day} looks broken, so the champion keeps its old state: {unsound}")
+            monitor.alarm(project, day, f"the champion's {unsound}")
             for version in chosen.values():
                 registry.tag(version, broken=state.digest(project, day))
             return
@@ -190,7 +203,7 @@ def _decide(
 def run(project: Project, day: date) -> None:
     config = project.config
     records = {choice.name: _record(project, day, choice) for choice in config.rankers}
-    settled = fingerprint(config.gate.model_dump())
+    settled = fingerprint(config.gate.model_dump(), config.monitor.ignore)
     batch = fingerprint(settled, [record.fingerprint for record in records.values()])
     registry = Registry(config, "ranker")
     with registry.lock, ExitStack() as stack:

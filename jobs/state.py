@@ -97,10 +97,15 @@ def digest(project: Project, day: date) -> str:
     )
 
 
+def spark_files(project: Project, day: date, part: str) -> list[Path]:
+    """Of `counts` or `history`."""
+    return sorted((_counts_of(project, day).path / part / f"day={day}").glob("*.parquet"))
+
+
 def _copy(project: Project, day: date, part: str, folder: Path) -> None:
     """One of the two tables that Spark wrote."""
     (folder / part).mkdir()
-    files = sorted((_counts_of(project, day).path / part / f"day={day}").glob("*.parquet"))
+    files = spark_files(project, day, part)
     for number, file in enumerate(files):
         shutil.copyfile(file, folder / part / f"{number}.parquet")
     if not files:

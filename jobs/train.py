@@ -9,13 +9,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
+import pyarrow as pa
+
 from embeddings.snapshot import Snapshot
-from jobs import embed, features
+from jobs import embed, features, leaks
 from jobs.isolation import isolated
 from jobs.periods import periods
 from jobs.project import Project, configured, log, once
 from models import fitting
 from models.ranking import RANKERS, Ranker
+from models.splits import Split
 from recmill.config import Choice, Config, Weekday
 from recmill.days import last_sunday, shift
 from recmill.errors import InputError, Skip
@@ -77,6 +80,8 @@ class Plan:
     rows: list[Output]
     parent: Output | None
     snapshot: Output | None
+    split: Split | None = None
+    """Without one, it trains on the earlier rows and validates on the latest."""
 
 
 def _parent(project: Project, day: date, choice: Choice) -> tuple[Output, list[date]] | None:
@@ -100,6 +105,7 @@ def plan(project: Project, day: date, choice: Choice) -> Plan:
     config, (parent, days) = project.config, _parent(project, day, choice) or (None, None)
     days = days or periods(project, day).train
     rows = features.usable(project, days, "train on", config.training.min_positives)
+    leaks.check(project, days[-1], rows)
     named = [c for c in config.embeddings if c.name == choice.options.get("start_from")]
     # No row may see a snapshot of its own week, so this is the one before the first of them.
     sunday = last_sunday(shift(days[0], -1))
@@ -114,6 +120,12 @@ def _fit(config: Config, choice: Choice, given: Plan, folder: Path) -> Output:
     rows = features.at_most(given.rows, config.training.max_rows, config.seed)
     sizes = [day.meta["rows"] for day in given.rows]
     last_day_rows = len(rows) * sizes[-1] // sum(sizes)
+    if split := given.split:
+        copies = (rows.filter(split.times > n) for n in range(split.times.max()))
+        rows, last_day_rows = (
+            pa.concat_tables([*copies, rows.filter(split.valid)]),
+            split.valid.sum(),
+        )
     parent = given.parent.path if given.parent else None
     snapshot = Snapshot.load(given.snapshot.path) if given.snapshot else None
     facts = fitting.fit(model, rows, last_day_rows, config, folder, parent, snapshot)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import optuna
 import yaml
+from optuna.storages.journal import JournalFileBackend
 
 from jobs import compare, evaluate, features, ingest, train
 from jobs.isolation import isolated, workers
@@ -30,7 +31,8 @@ def _space(config: Config, choice: Choice) -> Space:
 
 def _days(project: Project, day: date, choice: Choice, count: int) -> list[date]:
     """The latest days before the test period that can be tested on, with no row in common."""
-    found, before = [], periods(project, day).test[0]
+    found: list[date] = []
+    before = periods(project, day).test[0]
     for candidate in reversed(window(shift(before, -1), LOOK_BACK)):
         if len(found) < count and candidate < before and candidate in ingest.parts(project):
             try:
@@ -74,7 +76,7 @@ def _study(project: Project, choice: Choice, days: list[date], space: Space) -> 
     )
     rows = [output.digest for output in features.rows(project, used).values()]
     name = fingerprint(train.recipe(config, choice), space, days, rows)
-    journal = optuna.storages.journal.JournalFileBackend(str(project.warehouse.tuning(name)))
+    journal = JournalFileBackend(str(project.warehouse.tuning(name)))
     storage = optuna.storages.JournalStorage(journal)
     study = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
     # Seeded anew, or a resumed search would draw its first trials again.

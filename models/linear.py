@@ -18,7 +18,7 @@ from recmill.options import Options
 NUMBER_SCALE = 0.25
 """Every row has every number, so at the rate that suits rare values their weights would jitter."""
 
-Tables = Callable[[int], Table]
+Tables = Callable[..., Table]
 """Makes a table of so many rows."""
 
 

@@ -57,6 +57,25 @@ class Trainer(Options):
     precision: Literal["auto", "float32", "bf16"] = "auto"
     """Of matrix products in training; `auto` is bf16 where the processor has it."""
 
+    def stepper(self, network: nn.Module, pace: float = 1) -> Callable[[Tensor], None]:
+        """The function that takes one step down a batch's loss. `pace` scales Adam's rate."""
+        tables = [module for module in network.modules() if isinstance(module, Table)]
+        optimiser = torch.optim.AdamW(
+            network.parameters(),
+            self.learning_rate * pace,
+            weight_decay=self.weight_decay,
+            fused=True,
+        )
+
+        def step(loss: Tensor) -> None:
+            loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            for table in tables:
+                table.step()
+
+        return step
+
     def optimise(
         self,
         network: nn.Module,
@@ -72,11 +91,7 @@ class Trainer(Options):
         does not shrink as the batch grows. `check` gives the loss on the validation rows.
         """
         torch.set_num_threads(threads)
-        tables = [module for module in network.modules() if isinstance(module, Table)]
-        live = dict(network.named_parameters())
-        optimiser = torch.optim.AdamW(
-            live.values(), self.learning_rate, weight_decay=self.weight_decay, fused=True
-        )
+        live, descend = dict(network.named_parameters()), self.stepper(network)
         average = {name: weight.detach().clone() for name, weight in live.items()}
         bf16 = has_bf16() if self.precision == "auto" else self.precision == "bf16"
         precision = torch.autocast("cpu", torch.bfloat16, enabled=bf16)
@@ -93,12 +108,8 @@ class Trainer(Options):
         for step, batch in enumerate(batches, 1):
             with precision:
                 total = loss(batch)
-            total.backward()
-            optimiser.step()
-            optimiser.zero_grad()
+            descend(total)
             with torch.no_grad():
-                for table in tables:
-                    table.step()
                 torch._foreach_lerp_(
                     list(average.values()), list(live.values()), max(AVERAGING, 4 / (step + 3))
                 )

@@ -244,6 +244,16 @@ class Gate(Options):
     """Hold the winner as `pending` until someone runs `recmill approve`."""
 
 
+class Monitor(Options):
+    """The daily checks of the data."""
+
+    ignore: list[Text] = []
+    """Checks that only warn: `volume`, `rate`, `labels`, `unseen users`, `unseen items`, or a
+    column such as `item:brand`."""
+    allow: list[Text] = []
+    """Columns, such as `context:position`, that may all but give the label away."""
+
+
 class Cap(Options):
     """A limit on the items of one category in a list."""
 
@@ -285,7 +295,7 @@ class Redis(Options):
 
 
 class Schedule(Options):
-    """How the DAGs wait, retry and report. `recmill run` uses none of this."""
+    """How the DAGs wait, retry and report. `recmill run` uses only the webhook."""
 
     ready: Literal["grace", "marker", "event"] = "grace"
     """What says that a day is complete: a delay, a marker file, or an event of a later day."""
@@ -306,7 +316,8 @@ class Schedule(Options):
     pool: Text = "recmill"
     """The Airflow pool that limits how many heavy tasks run at once."""
     webhook: Text | None = None
-    """A URL that gets a JSON message when a task has failed for good. `${NAME}` is expanded."""
+    """A URL that gets a JSON message when a task has failed for good, or the data looks broken.
+    `${NAME}` is expanded."""
 
     @model_validator(mode="after")
     def _marker_given(self) -> Self:
@@ -381,6 +392,7 @@ class Config(Options):
     graph: Graph = Graph()
     training: Training = Training()
     gate: Gate = Gate()
+    monitor: Monitor = Monitor()
     schedule: Schedule = Schedule()
     retention: Retention = Retention()
     spark: Spark = Spark()

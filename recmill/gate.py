@@ -3,24 +3,24 @@
 Every comparison is written so that a NaN fails it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from recmill import metrics
 from recmill.config import Gate
+from recmill.metrics.bootstrap import Statistic, weighted_interval
 from recmill.metrics.lists import TOP, Hits
 from recmill.metrics.scores import NAN, Floats, group_aucs, log_losses, weighted_auc
 
 POPULARITY, MERGED = "popularity", "merged"
 """The baselines. Only candidate rows have the second."""
 
-Statistic = Callable[[Floats], ArrayLike]
 Estimate = tuple[float, float, float]
 """A value, and the ends of its interval."""
 
@@ -44,29 +44,19 @@ class Judge:
         self, statistic: Statistic, rows: NDArray | slice = slice(None)
     ) -> tuple[float, float]:
         """`statistic` takes a weight for each of `rows`. Every call sees the same samples."""
-        rng, n, user = np.random.default_rng(0), self._user.max(initial=-1) + 1, self._user[rows]
-        with np.errstate(all="ignore"):
-            values = np.array(
-                [
-                    statistic(np.bincount(rng.integers(n, size=n), minlength=n).astype(float)[user])
-                    for _ in range(self.settings.resamples)
-                ]
-            )
-        values = values[np.isfinite(values)]
-        if not values.size:
-            return NAN, NAN
-        tail = (1 - self.settings.confidence) / 2
-        low, high = np.quantile(values, [tail, 1 - tail])
-        return float(low), float(high)
+        users, gate = self._user.max(initial=-1) + 1, self.settings
+        return weighted_interval(
+            statistic, self._user[rows], users, gate.confidence, gate.resamples
+        )
 
-    def _estimate(self, statistic: Statistic, rows: NDArray | slice = slice(None)) -> Estimate:
+    def estimate(self, statistic: Statistic, rows: NDArray | slice = slice(None)) -> Estimate:
         with np.errstate(all="ignore"):
             value = float(np.asarray(statistic(np.ones(self.labels[rows].size))))
         return value, *self.interval(statistic, rows)
 
-    def _mean(self, values: Floats, rows: NDArray | slice = slice(None)) -> Estimate:
+    def mean(self, values: Floats, rows: NDArray | slice = slice(None)) -> Estimate:
         known, filled = 1.0 - np.isnan(values), np.nan_to_num(values)
-        return self._estimate(lambda w: (w @ filled) / (w @ known), rows)
+        return self.estimate(lambda w: (w @ filled) / (w @ known), rows)
 
     def _units(self, scores: Floats) -> tuple[Floats, NDArray | slice]:
         """The values whose mean is the measure, and a row of each."""
@@ -74,16 +64,16 @@ class Judge:
 
     def intervals(self, scores: Floats) -> dict[str, Estimate]:
         return {
-            self.measure: self._mean(*self._units(scores)),
-            "auc": self._estimate(weighted_auc(self.labels, scores)),
-            "gauc": self._mean(group_aucs(self.labels, scores, self._user)),
+            self.measure: self.mean(*self._units(scores)),
+            "auc": self.estimate(weighted_auc(self.labels, scores)),
+            "gauc": self.mean(group_aucs(self.labels, scores, self._user)),
         }
 
     def difference(self, scores: Floats, other: Floats) -> Estimate:
         """Of the measure, paired, as a share of the other's."""
         (own, rows), (theirs, _) = self._units(scores), self._units(other)
         more = own - theirs
-        return self._estimate(lambda w: (w @ more) / np.maximum(w @ theirs, 1e-12), rows)
+        return self.estimate(lambda w: (w @ more) / np.maximum(w @ theirs, 1e-12), rows)
 
     def summary(self, scores: Floats) -> dict[str, float]:
         return metrics.summary(self.labels, scores, self._user)

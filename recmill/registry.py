@@ -185,6 +185,13 @@ class Registry:
         """A run that has no version, tagged with the command that made it."""
         self.client.set_terminated(self._start(record, command=command)[0].info.run_id)
 
+    def file(self, version: ModelVersion, name: str) -> dict[str, Any] | None:
+        """One of its record's `files`."""
+        run = self.client.get_run(str(version.run_id)).info
+        if name not in (file.path for file in self.client.list_artifacts(run.run_id)):
+            return None
+        return dict(mlflow.artifacts.load_dict(f"{run.artifact_uri}/{name}"))
+
     def add(self, record: Record, package: Package) -> ModelVersion:
         """The version with the record's fingerprint, registered first if there is none."""
         if existing := self.find(record.fingerprint):

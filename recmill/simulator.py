@@ -16,7 +16,8 @@ from scipy.special import expit
 
 from recmill.days import shift
 
-CATEGORIES = 12
+GOODS = ("Tent", "Pan", "Mug", "Jug", "Vase", "Lamp", "Desk", "Sofa", "Rug", "Hat", "Boot", "Bag")
+CATEGORIES = len(GOODS)
 TASTE_DIM = 8
 PAGES = 3
 SLOTS = 4
@@ -52,6 +53,7 @@ class Shop:
             "items": {
                 "path": "items.csv",
                 "id": "item_id",
+                "title": "title",
                 "categorical": ["category", "brand"],
                 "multi": {"tags": "|"},
                 "numeric": ["price"],
@@ -148,6 +150,7 @@ def simulate(
             "brand": [f"b{n}" for n in brand],
             "tags": ["|".join(f"t{d}" for d in np.flatnonzero(row > 0.8)) for row in style],
             "price": price,
+            "title": [f"{GOODS[c]} no. {n}" for n, c in enumerate(category)],
         }
     )
     users = pd.DataFrame({"user_id": user_ids, "segment": [f"s{n}" for n in segment]})

@@ -41,6 +41,7 @@ WEEKLY = (
     Step("embed", "Train one embedding snapshot.", each="embeddings"),
     Step("evaluate_embeddings", "Test each snapshot on held-out links."),
     Step("register_embeddings", "Register each snapshot in MLflow.", publishes="embeddings"),
+    Step("report_embeddings", "Write the week's report."),
 )
 
 DAILY = (
@@ -51,6 +52,9 @@ DAILY = (
         "evaluate",
         "Score the test days and publish the predictions table.",
         publishes="predictions",
+    ),
+    Step(
+        "monitor", "Compare the day's data with recent days', and raise the alarm if it is broken."
     ),
     Step("register", "Register each ranker in MLflow and apply the gate.", publishes="ranker"),
     Step(
@@ -64,6 +68,7 @@ DAILY = (
         "Copy the current lists and vectors into Redis.",
         wanted=lambda config: config.redis.url,
     ),
+    Step("report", "Write the day's report."),
 )
 
 STEPS = {step.name: step for step in (READY, *WEEKLY, *DAILY)}

@@ -87,6 +87,8 @@ class Warehouse:
         self.airflow = home / "airflow"
         self.logs = home / "logs"
         self.forgotten = home / "forgotten.json"
+        self.reports = home / "out" / "reports"
+        self.reviews = home / "reviews"
         self.all_rejected = home / "out" / "rejected"
 
     def public(self, table: str, day: date | str) -> Path:

@@ -23,6 +23,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`graph`": config.Graph,
     "`training`": config.Training,
     "`gate`": config.Gate,
+    "`monitor`": config.Monitor,
     "`schedule`": config.Schedule,
     "`retention`": config.Retention,
     "`spark`": config.Spark,

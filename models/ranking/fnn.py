@@ -20,7 +20,11 @@ class Fnn(Deep):
 
     def start(self, module: Any, task: Task) -> None:
         """A value's embedding is its FM vector, and then its FM weight."""
-        fm: Any = Fm(**self.model_dump(include=set(Fm.model_fields), exclude_unset=True)).train(task)[0].inner
+        fm: Any = (
+            Fm(**self.model_dump(include=set(Fm.model_fields), exclude_unset=True))
+            .train(task)[0]
+            .inner
+        )
         own, vectors = module.flat.fields.table, fm.vectors.fields.table
         weights = fm.linear.weights.table.weight[: len(own.weight)]
         own.weight[:] = torch.cat([vectors.weight, weights], 1)

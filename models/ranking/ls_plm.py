@@ -10,7 +10,6 @@ from torch.nn.functional import logsigmoid
 from models.linear import FirstOrder, Linear
 from models.ranking.network import Network
 from models.runtime import Encoder
-from models.tables import FtrlTable
 
 
 class LsPlm(FirstOrder, Network):
@@ -39,8 +38,7 @@ def mixture(gate: Tensor, pieces: Tensor) -> Tensor:
 class LsPlmModule(nn.Module):
     def __init__(self, options: LsPlm, encoder: Encoder) -> None:
         super().__init__()
-        penalties = {"l1": options.l1, "l2": options.l2, "l21": options.l21}
-        tables = partial(FtrlTable, rate=options.linear_rate, dim=2 * options.pieces, **penalties)
+        tables = partial(options.tables(), dim=2 * options.pieces, l21=options.l21)
         self.linear, self.bias = (
             Linear(encoder, tables),
             nn.Parameter(torch.zeros(2 * options.pieces)),

@@ -62,6 +62,12 @@ def export(network: nn.Module, example: Inputs, path: Path) -> None:
         )
 
 
+def saved_members(folder: Path) -> list[Weights]:
+    """The weights and table optimisers of a ranker that was trained as a parent."""
+    files = sorted(folder.glob("member-*.npz"))
+    return [{name: torch.from_numpy(w) for name, w in np.load(file).items()} for file in files]
+
+
 class Network(Trainer, Ranker):
     """A ranker that is a torch module from (dense, ids) to log-odds."""
 
@@ -86,10 +92,7 @@ class Network(Trainer, Ranker):
 
     def fit(self, task: Task, folder: Path) -> dict[str, Any]:
         count = self.members or min(max(1_000_000 // len(task.train_labels), 1), 3)
-        starts: list[Weights | None] = [None] * count
-        if task.parent:
-            files = sorted(task.parent.glob("member-*.npz"))
-            starts = [{n: torch.from_numpy(w) for n, w in np.load(file).items()} for file in files]
+        starts = saved_members(task.parent) if task.parent else [None] * count
         trained = [
             self.train(replace(task, seed=task.seed * len(starts) + n), start)
             for n, start in enumerate(starts)

@@ -1,18 +1,33 @@
 """Metrics for scored rows. Each takes array-likes, and gives NaN where it is undefined."""
 
 from collections.abc import Callable
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+Weighting = Literal["impressions", "clicks"]
 NAN = float("nan")
 
 
-def _checked(labels: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:
+def mean(values: NDArray) -> float:
+    return float(values.mean()) if values.size else NAN
+
+
+def ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else NAN
+
+
+def _paired(labels: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:
     y, s = np.asarray(labels, dtype=float), np.asarray(scores, dtype=float)
     if y.ndim != 1 or y.shape != s.shape:
         raise ValueError(f"expected one score per label, got shapes {y.shape} and {s.shape}")
+    return y, s
+
+
+def _checked(labels: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:
+    y, s = _paired(labels, scores)
     other = y[(y != 0) & (y != 1)]
     if other.size:
         raise ValueError(f"labels must be 0 or 1, got {other[0]}")
@@ -65,10 +80,58 @@ def group_aucs(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> Float
     return np.asarray((wins / np.where(pairs > 0, pairs, NAN))[group])
 
 
-def gauc(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> float:
-    """The mean of each group's AUC, weighted by its rows. One-class groups are left out."""
-    own = group_aucs(labels, scores, groups)
-    return NAN if np.isnan(own).all() else float(np.nanmean(own))
+class GroupAuc(NamedTuple):
+    value: float
+    groups: int
+    """Those that count."""
+    left_out: int
+    """Those that have one class."""
+
+
+def gauc_details(
+    labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, weights: Weighting = "impressions"
+) -> GroupAuc:
+    """The mean of each group's AUC, weighted by its rows or by its positives."""
+    import pandas as pd
+
+    if weights not in get_args(Weighting):
+        raise ValueError(f"weights must be 'impressions' or 'clicks', got {weights!r}")
+    group, distinct = pd.factorize(np.asarray(groups), use_na_sentinel=False)
+    own = group_aucs(labels, scores, group)
+    counted = ~np.isnan(own)
+    used = np.count_nonzero(np.bincount(group[counted]))
+    if weights == "clicks":
+        counted &= np.asarray(labels, dtype=float) == 1
+    return GroupAuc(mean(own[counted]), int(used), int(distinct.size - used))
+
+
+def gauc(
+    labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, weights: Weighting = "impressions"
+) -> float:
+    """The value of `gauc_details`."""
+    return gauc_details(labels, scores, groups, weights).value
+
+
+def _counts_above(labels: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """Each distinct score from the highest, and the negatives and positives that reach it."""
+    y, s = _checked(labels, scores)
+    thresholds = np.unique(s)[::-1]
+    negative, positive = (np.sort(s[y == label]) for label in (0, 1))
+    above = [own.size - own.searchsorted(thresholds).astype(float) for own in (negative, positive)]
+    return thresholds, above[0], above[1]
+
+
+def roc_curve(labels: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """False positive rates, true positive rates and their thresholds, from (0, 0). See `auc`."""
+    thresholds, *counts = _counts_above(labels, scores)
+    false, true = (np.append(0, c) / (c.max(initial=0) or NAN) for c in counts)
+    return false, true, np.append(np.inf, thresholds)
+
+
+def pr_curve(labels: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """Precisions, recalls and their thresholds, from the highest. See `average_precision`."""
+    thresholds, false, true = _counts_above(labels, scores)
+    return true / (true + false), true / (true.max(initial=0) or NAN), thresholds
 
 
 def average_precision(labels: ArrayLike, scores: ArrayLike) -> float:
@@ -88,8 +151,7 @@ def log_losses(labels: ArrayLike, probabilities: ArrayLike) -> Floats:
 
 
 def log_loss(labels: ArrayLike, probabilities: ArrayLike) -> float:
-    losses = log_losses(labels, probabilities)
-    return float(losses.mean()) if losses.size else NAN
+    return mean(log_losses(labels, probabilities))
 
 
 def normalized_entropy(labels: ArrayLike, probabilities: ArrayLike) -> float:
@@ -104,14 +166,62 @@ def calibration(labels: ArrayLike, probabilities: ArrayLike) -> float:
     return float(p.sum() / y.sum()) if y.any() else NAN
 
 
-def gini(counts: ArrayLike) -> float:
-    """0 when all items have the same count, 1 when one has everything. Include the zeros."""
-    c = np.sort(np.asarray(counts, dtype=float))
-    if (c < 0).any():
-        raise ValueError(f"counts cannot be negative, got {c[0]}")
-    if c.size < 2 or not c.any():
-        return NAN
-    return float((2 * np.arange(1, c.size + 1) - c.size - 1) @ c / c.sum() / (c.size - 1))
+def calibration_curve(
+    labels: ArrayLike, probabilities: ArrayLike, bins: int = 10
+) -> tuple[Floats, Floats, NDArray]:
+    """Mean prediction, positive rate and rows, in quantile bins of the predictions."""
+    y, p = _checked(labels, probabilities)
+    edges = np.quantile(p, np.arange(1, bins) / bins) if p.size else np.empty(0)
+    rows, predicted, observed = (np.bincount(edges.searchsorted(p), w) for w in (None, p, y))
+    return predicted[rows > 0] / rows[rows > 0], observed[rows > 0] / rows[rows > 0], rows[rows > 0]
+
+
+def calibration_error(labels: ArrayLike, probabilities: ArrayLike, bins: int = 10) -> float:
+    """The expected calibration error: the mean gap of that curve, weighted by rows."""
+    predicted, observed, rows = calibration_curve(labels, probabilities, bins)
+    return ratio((rows * np.abs(predicted - observed)).sum(), rows.sum())
+
+
+def _confusion(labels: ArrayLike, scores: ArrayLike, threshold: float) -> NDArray:
+    """True negatives, false positives, false negatives and true positives."""
+    y, s = _checked(labels, scores)
+    counts = np.bincount(2 * y.astype(int) + (s >= threshold), minlength=4)
+    return counts * (NAN if np.isnan(s).any() else 1.0)
+
+
+def accuracy(labels: ArrayLike, scores: ArrayLike, threshold: float = 0.5) -> float:
+    """A score of `threshold` or more predicts a positive, here and in the next three."""
+    tn, fp, fn, tp = _confusion(labels, scores, threshold)
+    return ratio(tn + tp, tn + fp + fn + tp)
+
+
+def precision(labels: ArrayLike, scores: ArrayLike, threshold: float = 0.5) -> float:
+    _, fp, _, tp = _confusion(labels, scores, threshold)
+    return ratio(tp, tp + fp)
+
+
+def recall(labels: ArrayLike, scores: ArrayLike, threshold: float = 0.5) -> float:
+    _, _, fn, tp = _confusion(labels, scores, threshold)
+    return ratio(tp, tp + fn)
+
+
+def f1(labels: ArrayLike, scores: ArrayLike, threshold: float = 0.5) -> float:
+    _, fp, fn, tp = _confusion(labels, scores, threshold)
+    return ratio(2 * tp, 2 * tp + fp + fn)
+
+
+def rmse(truth: ArrayLike, predictions: ArrayLike) -> float:
+    return float(np.sqrt(mean(np.subtract(*_paired(truth, predictions)) ** 2)))
+
+
+def mae(truth: ArrayLike, predictions: ArrayLike) -> float:
+    return mean(np.abs(np.subtract(*_paired(truth, predictions))))
+
+
+def mape(truth: ArrayLike, predictions: ArrayLike) -> float:
+    """As a share, not in percent. NaN if a true value is 0."""
+    y, p = _paired(truth, predictions)
+    return mean(np.abs((y - p) / y)) if y.all() else NAN
 
 
 def summary(labels: ArrayLike, probabilities: ArrayLike, users: ArrayLike) -> dict[str, float]:
@@ -123,4 +233,5 @@ def summary(labels: ArrayLike, probabilities: ArrayLike, users: ArrayLike) -> di
         "normalized_entropy": normalized_entropy(labels, probabilities),
         "pr_auc": average_precision(labels, probabilities),
         "calibration": calibration(labels, probabilities),
+        "calibration_error": calibration_error(labels, probabilities),
     }

@@ -59,8 +59,10 @@ def test_the_order_of_tasks_and_the_day_of_each_scheduled_run(tmp_path):
             "train_gbdt_lr": ["features"],
             "train_wide_deep": ["features"],
             "evaluate": ["train_gbdt_lr", "train_wide_deep"],
-            "register": ["evaluate"],
+            "monitor": ["evaluate"],
+            "register": ["monitor"],
             "recommend": ["register"],
+            "report": ["recommend"],
         }
     )
     assert found["a_weekly"]["evaluate_embeddings"] == ["embed_eges", "embed_item2vec"]

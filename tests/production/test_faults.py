@@ -93,7 +93,7 @@ def unbroken(shop, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     shop.write(folder, **SHORT)
     for day in (8, 9):
-        run_day(folder, jan(day))
+        assert recmill("run", "--day", jan(day), cwd=folder).returncode == 0
     found = outcome(folder)
     assert found["shop-ranker"][1] == {"champion": 2, "previous": 1}
     return found
@@ -117,7 +117,7 @@ def test_sigkill_at_every_kind_of_point(shop, unbroken, tmp_path):
 
 def test_sigkill_while_making_lists(shop, tmp_path):
     settings = SHORT | {"recall": ["popular", "item_cf"]}
-    for name, steps in (("whole", DAILY), ("killed", DAILY[:5])):
+    for name, steps in (("whole", DAILY), ("killed", DAILY[:6])):
         shop.write(tmp_path / name, **settings)
         run_day(tmp_path / name, jan(8), steps)
     folder, whole = tmp_path / "killed", lists(tmp_path / "whole", jan(8))

@@ -1,0 +1,1 @@
+"""The HTML pages: their charts, their templates and their publishing."""

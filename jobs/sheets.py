@@ -1,0 +1,47 @@
+"""Reading the small tables that a command is handed: predictions, and filled review sheets."""
+
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recmill.errors import InputError
+
+TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+def table_in(file: Path) -> pd.DataFrame:
+    """Text stays text, so that 007 is not 7. Headers lose their case and outer spaces."""
+    try:
+        if file.is_dir() or file.suffix in (".parquet", ".pq"):
+            frame = pd.read_parquet(file)
+        elif file.suffix == ".xlsx":
+            frame = pd.read_excel(file, dtype=str, keep_default_na=False)
+        elif {".jsonl", ".ndjson", ".json"} & set(file.suffixes):
+            frame = pd.read_json(
+                file, lines=True, dtype=False, convert_dates=False, precise_float=True
+            )
+        else:
+            text: Any = {"dtype": str, "keep_default_na": False, "encoding": "utf-8-sig"}
+            columns = {s: pd.read_csv(file, sep=s, nrows=0, **text).shape[1] for s in ",;\t|"}
+            frame = pd.read_csv(file, sep=max(columns, key=columns.__getitem__), **text)
+    except UnicodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    except (OSError, ValueError, BadZipFile, pa.ArrowException) as error:
+        raise InputError(f"{file} cannot be read: {error}") from None
+    frame = frame[(frame.notna() & (frame != "")).any(axis=1)]
+    return frame.rename(columns=lambda name: str(name).strip().casefold())
+
+
+def numbers_in(file: Path, column: pd.Series) -> pd.Series:
+    """NaN for an empty cell. A comma is a decimal one."""
+    text = column.astype(str).str.strip().str.lower().replace(TRUTH).str.replace(",", ".")
+    found = column if column.dtype.kind in "fiu" else pd.to_numeric(text, errors="coerce")
+    if (bad := ~np.isfinite(found) & column.notna() & (text != "")).any():
+        raise InputError(
+            f"{file}: {column.name} has {column[bad].iloc[0]!r}, which is not a number."
+        )
+    return found.astype(float)

@@ -1,0 +1,58 @@
+"""A network that learns as it goes: it scores a batch, and only then is shown its labels."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from models.encoding import grown
+from models.ranking.network import Centred, Mean, Network, log_odds, saved_members
+from models.runtime import Model, sigmoid
+from models.trainer import initialise
+
+PACE = 0.1
+"""Of the learning rate: there is no moving average here to smooth the steps."""
+
+
+def batches(times: NDArray, size: int) -> list[slice]:
+    """Of sorted times. Rows of one moment stay together, so that none sees another's label."""
+    ends = times.searchsorted(times[size - 1 :: size], "right")
+    return [slice(*pair) for pair in pairwise(np.unique([0, *ends, times.size]))]
+
+
+def scores(
+    ranker: Network, parent: Path, days: Iterable[pa.Table], size: int, min_count: int, threads: int
+) -> Iterator[NDArray]:
+    """Each day's probabilities, from a ranker that was trained as a parent on earlier days."""
+    torch.set_num_threads(threads)
+    model, members = Model(parent), list[Centred]()
+    encoder, (slope, intercept) = model.encoder, model.about["calibration"]
+    for number, weights in enumerate(saved_members(parent)):
+        members.append(member := Centred(ranker.build(encoder), 0.5))
+        initialise(member, number)
+        member.load_state_dict(weights)
+    network = Mean(members)
+    descend = ranker.stepper(network, PACE)
+    for rows in days:
+        inputs, found = encoder.encode(rows), np.empty(len(rows))
+        labels, learn = (np.array(rows[name]) for name in ("label", "learn"))
+        for batch in batches(rows["time"].to_numpy(), size):
+            found[batch] = log_odds(network, inputs.rows(batch))
+            if (taught := batch.start + np.flatnonzero(learn[batch])).size:
+                given, truth = (
+                    map(torch.from_numpy, inputs.rows(taught)),
+                    torch.tensor(labels[taught]),
+                )
+                (dense, ids), loss = given, torch.zeros(())
+                for member in members:
+                    logits = slope * member.train()(dense, ids) + intercept
+                    loss = loss + cross_entropy(logits, truth.float(), reduction="sum")
+                    loss = loss + ranker.extra_loss(member.inner)
+                descend(loss)
+        yield sigmoid(slope * found + intercept)
+        encoder = grown(encoder, rows, min_count)
