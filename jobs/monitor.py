@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from jobs import evaluate, features, ingest, state, train
 from jobs.periods import periods
 from jobs.project import Project, log, once
-from models.fitting import features_of
 from models.recall.log import places_in
 from models.runtime import Model
 from recmill import alerts, checks, metrics
@@ -79,12 +78,15 @@ def drift(project: Project, day: date) -> dict[str, float]:
     if not (today.meta["rows"] and (earlier := [o for o in earlier if o.meta["rows"]])):
         return {}
 
+    def watched(name: str) -> bool:
+        """Not the figures of attributes: they have few values, all of which move a little daily."""
+        ours = name.startswith(("user ", "item ", "days since ", "mean ", "hour ", "effect of all"))
+        own = name in project.schema.categorical + project.schema.numeric
+        return own or (ours and ":" not in name)
+
     def build(folder: Path) -> Output:
         samples = [features.at_most(days, DRIFT_ROWS, 0) for days in (earlier, [today])]
-        plain = [
-            f.name for f in features_of(samples[1]).schema if f.type in (pa.float32(), pa.string())
-        ]
-        shared = set(plain).intersection(samples[0].column_names) - {*SIDES, "weekend"}
+        shared = filter(watched, set(samples[0].column_names) & set(samples[1].column_names))
         found = {n: checks.drift(*(s[n].to_numpy() for s in samples)) for n in sorted(shared)}
         for name, ranker in rankers.items():
             found[f"scores of {name}"] = checks.drift(*map(Model(ranker.path).score, samples))

@@ -25,13 +25,13 @@ NEIGHBOURS = 5
 
 
 def _groups(project: Project, sunday: date, items: pd.Index) -> tuple[str, np.ndarray]:
-    """What the map is coloured by: the attribute with the fewest values, if it has several."""
+    """What the map is coloured by: the first attribute that has a fair number of values."""
     table = ingest.categories(project, "item", shift(sunday, 1)).to_pandas().set_index("id")
     names = [name for name in table if name in project.schema.categorical + project.schema.multi]
     columns = {n: table[n].explode().groupby("id").first().reindex(items) for n in names}
-    if varied := {name: own for name, own in columns.items() if own.nunique() > 3}:
-        name = min(varied, key=lambda name: varied[name].nunique())
-        return name.partition(":")[2], grouped(varied[name].to_numpy())
+    for name, own in columns.items():
+        if 3 < own.nunique() <= 60:
+            return name.partition(":")[2], grouped(own.to_numpy())
     return "popularity", np.where(np.arange(items.size) < items.size / 5, "head", "tail")
 
 

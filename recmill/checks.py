@@ -20,11 +20,9 @@ LEAK_AUC = 0.95
 LEAK_ROWS = 500
 
 
-def _spread(values: Sequence[float] | NDArray) -> float:
+def _spread(values: Sequence[float]) -> float:
     """A standard deviation that a few odd days do not move."""
-    return (
-        float(1.48 * np.median(np.abs(np.array(values) - np.median(values)))) if len(values) else 0
-    )
+    return float(1.48 * np.median(np.abs(np.array(values) - np.median(values))))
 
 
 def usual_volume(day: date, earlier: Mapping[date, int]) -> float | None:
@@ -48,8 +46,9 @@ def volume(day: date, rows: int, users: int, earlier: Mapping[date, int]) -> str
     # A first weekend was only guessed at, so its miss says nothing of the noise.
     judged = [d for d in earlier if d.weekday() < 5 or shift(d, -7) in earlier]
     misses = [np.log(earlier[d] / own) for d in judged if (own := usual_volume(d, earlier))]
-    noise = max(_spread(misses), users**-0.5)
-    if rows < usual * min(0.65, np.exp(-3.5 * noise)):
+    # One deviation, judged by the falls alone: a holiday's rise says nothing of them.
+    noise = max(-np.quantile(misses or [0], 0.16), users**-0.5)
+    if rows < usual * min(0.7, np.exp(-5 * noise)):
         return f"it has {rows:,} rows, where about {usual:,.0f} are usual"
     return None
 

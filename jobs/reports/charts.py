@@ -62,7 +62,14 @@ def _drawn(chart: Chart, legend: Sequence[str], height: float = 3.1) -> Iterator
             names = ["".join(filter(str.isprintable, name))[:18] for name in legend]
             drawn = [*axes.collections, *axes.lines][: len(legend)]
             columns = 3 if max(map(len, names)) > 5 else 5
-            figure.legend(drawn, names, loc="outside lower center", ncols=columns, columnspacing=1)
+            figure.legend(
+                drawn,
+                names,
+                loc="outside lower center",
+                ncols=columns,
+                columnspacing=1,
+                markerscale=1.7,
+            )
         figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
     chart.source = "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
 
