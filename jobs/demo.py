@@ -110,7 +110,8 @@ def _report(config: Config, config_file: Path, shop: Shop, day: date) -> None:
         "Browse Airflow and MLflow": [tools / "recmill", "up", "-c", config_file],
     }.items():
         console.print(f"  {why}:\n    {shlex.join(map(str, command))}")
-    console.print(f"  Read the day's report: {Warehouse(config.home).reports / str(day)}.html")
+    if config.reports:
+        console.print(f"  Read the day's report: {Warehouse(config.home).reports / str(day)}.html")
     console.print(f"  Use your own logs: copy {config_file} and change its paths and columns.")
 
 

@@ -49,6 +49,7 @@ def run_days(project: Project, days: list[date]) -> None:
         order = []
         for day in days:
             order += [(step, last_sunday(day)) for step in WEEKLY if config.embeddings]
-            order += [(step, day) for step in DAILY if step.wanted(config)]
+            order += [(step, day) for step in DAILY]
         for step, day in dict.fromkeys(order):
-            run_step(project, step, day)
+            if step.wanted(config):
+                run_step(project, step, day)

@@ -388,6 +388,8 @@ class Config(Options):
     """The recall channels; `[]` turns them and the lists off. By default, the
     [standard set](recall.md#channels)."""
     recommend: Recommend = Recommend()
+    reports: bool = True
+    """Write the daily and weekly HTML pages."""
     features: Features = Features()
     graph: Graph = Graph()
     training: Training = Training()

@@ -41,7 +41,7 @@ WEEKLY = (
     Step("embed", "Train one embedding snapshot.", each="embeddings"),
     Step("evaluate_embeddings", "Test each snapshot on held-out links."),
     Step("register_embeddings", "Register each snapshot in MLflow.", publishes="embeddings"),
-    Step("report_embeddings", "Write the week's report."),
+    Step("report_embeddings", "Write the week's report.", wanted=lambda config: config.reports),
 )
 
 DAILY = (
@@ -68,7 +68,7 @@ DAILY = (
         "Copy the current lists and vectors into Redis.",
         wanted=lambda config: config.redis.url,
     ),
-    Step("report", "Write the day's report."),
+    Step("report", "Write the day's report.", wanted=lambda config: config.reports),
 )
 
 STEPS = {step.name: step for step in (READY, *WEEKLY, *DAILY)}

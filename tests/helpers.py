@@ -21,6 +21,7 @@ QUICK = {
     "embeddings": [{"model": "eges", "walks": 5}],
     "rankers": [{"model": "gbdt_lr", "trees": 60}],
     "recall": [],
+    "reports": False,
     "gate": {"min_users": 50, "min_positives": 100, "resamples": 100},
 }
 SHORT = QUICK | {
@@ -65,8 +66,8 @@ def clean_events(project):
     return sorted(rows)
 
 
-def run_day(folder, day, steps=DAILY[:-1]):
-    """The daily steps, by default without the report, on the files as they are now."""
+def run_day(folder, day, steps=DAILY):
+    """The daily steps in this process, on the files as they are now."""
     opened = reopen(folder)
     return [run_step(opened, step, day) for step in steps if step.wanted(opened.config)]
 

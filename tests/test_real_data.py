@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from benchmarks import cold_items, lists
-from benchmarks.common import example
+from benchmarks.common import data, example
 from jobs.local_airflow import LocalAirflow
+from recmill.checks import gives_away
 from recmill.metrics import auc, calibration
 from tests.helpers import aliases, predictions, recmill
 
@@ -17,7 +18,10 @@ pytestmark = pytest.mark.slow
 
 def test_kuairand_through_the_dags_and_the_command(tmp_path):
     config = example(
-        "kuairand", tmp_path, recall=[{"model": "item_cf", "quota": 20}], recommend={"k": 10}
+        "kuairand",
+        tmp_path,
+        recall=[{"model": "item_cf", "quota": 20}],
+        recommend={"k": 10, "recent_users": 50_000},
     )
     airflow = LocalAirflow(config)
     airflow.prepare()
@@ -32,6 +36,16 @@ def test_kuairand_through_the_dags_and_the_command(tmp_path):
         days = rows.groupby("day", observed=True)
         assert np.mean([auc(own["label"], own["score"]) for _, own in days]) > 0.737
         assert calibration(rows["label"], rows["score"]) == pytest.approx(1, abs=0.02)
+
+
+def test_kuairands_outcomes_are_found_out_and_its_context_is_not():
+    log = pd.read_csv(data("kuairand") / "log.csv.gz", dtype=str).sort_values("time_ms")[:50_000]
+    labels = log["is_click"].astype(int).to_numpy()
+    found = [
+        bool(gives_away(log[name].to_numpy(), labels))
+        for name in ("long_view", "play_time_ms", "tab")
+    ]
+    assert found == [True, True, False]
 
 
 def test_ratings_end_with_a_champion(tmp_path):

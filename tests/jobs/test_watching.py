@@ -17,11 +17,11 @@ from jobs import compare, forget, replay, review, state
 from jobs.runner import run_step
 from recmill.errors import InputError
 from recmill.metrics import auc
-from recmill.steps import DAILY, STEPS
+from recmill.steps import STEPS
 from tests.helpers import SHORT, aliases, client, edit, jan, predictions, reopen, run_day, versions
 
 TAG = "<script>alert(1)</script>$\\x$"
-SETTINGS = SHORT | {"recall": ["popular", "item_cf"], "training": {"days": 3}}
+SETTINGS = SHORT | {"reports": True, "recall": ["popular", "item_cf"], "training": {"days": 3}}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def warm(hostile, tmp_path_factory):
     hostile.write(folder, **SETTINGS)
     state.counts(reopen(folder), [jan(day) for day in range(1, 12)])
     for day in (8, 9):
-        run_day(folder, jan(day), DAILY)
+        run_day(folder, jan(day))
     return folder
 
 
@@ -91,12 +91,12 @@ def test_the_reports(folder):
     ):
         assert text in daily.text
 
-    run_day(folder, jan(9), DAILY)
+    run_day(folder, jan(9))
     [run] = client(folder).search_runs(["1"], "tags.report = '2024-01-09.html'")
     logged = mlflow.artifacts.load_text(f"{run.info.artifact_uri}/2024-01-09.html")
     assert logged == (folder / ".recmill/out/reports/2024-01-09.html").read_text()
 
-    run_day(folder, jan(1), DAILY)
+    run_day(folder, jan(1))
     assert "No ranker was trained: too little history" in Page(folder, jan(1)).text
 
 
@@ -147,7 +147,7 @@ def hook():
 def test_broken_data_blocks_promotion_and_calls_the_hook_once(folder, hook, file, how, reason):
     edit(folder, schedule={"webhook": hook[0]})
     how(pd.read_csv(folder / file)).to_csv(folder / file, index=False)
-    run_day(folder, jan(10), DAILY)
+    run_day(folder, jan(10))
     run_step(reopen(folder), STEPS["monitor"], jan(10))
     [message] = hook[1]
     assert reason in message["text"] and message["day"] == "2024-01-10"

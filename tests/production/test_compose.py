@@ -123,7 +123,7 @@ def test_the_layout_gives_the_results_of_one_machine(services, shop, tmp_path):
             )
         return process
 
-    settings = SHORT | {"recall": ["popular", "item_cf"]}
+    settings = SHORT | {"reports": True, "recall": ["popular", "item_cf"]}
     shop.write(tmp_path / "alone", **settings)
     run_day(tmp_path / "alone", jan(9))
     layout = {

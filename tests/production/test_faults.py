@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,6 @@ import pandas as pd
 import pytest
 import requests
 
-from recmill.steps import DAILY
 from tests.helpers import (
     SHORT,
     aliases,
@@ -50,7 +50,7 @@ def point(name, most=1):
 def on_file(what, arguments):
     if what == "os.link":
         table = Path(arguments[1]).parents[2].name
-        point(table, 2 if table in ("state", "rows") else 1)
+        point(table, {"state": 2, "rows": 2, "leaks": 0, "profile": 0, "drift": 0}.get(table, 1))
     elif what == "os.rename" and str(arguments[0]).endswith(".tmp"):
         path = Path(arguments[1])
         point(path.parents[1].name if path.stem == "part-0" else path.name)
@@ -93,7 +93,7 @@ def unbroken(shop, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     shop.write(folder, **SHORT)
     for day in (8, 9):
-        assert recmill("run", "--day", jan(day), cwd=folder).returncode == 0
+        run_day(folder, jan(day))
     found = outcome(folder)
     assert found["shop-ranker"][1] == {"champion": 2, "previous": 1}
     return found
@@ -117,17 +117,19 @@ def test_sigkill_at_every_kind_of_point(shop, unbroken, tmp_path):
 
 def test_sigkill_while_making_lists(shop, tmp_path):
     settings = SHORT | {"recall": ["popular", "item_cf"]}
-    for name, steps in (("whole", DAILY), ("killed", DAILY[:6])):
-        shop.write(tmp_path / name, **settings)
-        run_day(tmp_path / name, jan(8), steps)
-    folder, whole = tmp_path / "killed", lists(tmp_path / "whole", jan(8))
+    shop.write(folder := tmp_path, **settings)
+    run_day(folder, jan(8))
+    whole = lists(folder, jan(8))
+    client(folder).delete_registered_model("shop-recall")
+    for made in ("out", "warehouse/recall-item_cf"):
+        shutil.rmtree(folder / ".recmill" / made)
     (folder / "dying.py").write_text(DYING)
     (folder / "points").touch()
     command = [sys.executable, "dying.py", "job", "recommend", "--day", str(jan(8))]
     while (done := subprocess.run(command, cwd=folder)).returncode == -signal.SIGKILL:
-        assert not json.loads((folder / ".recmill/out/latest.json").read_text())["lists"]
+        assert not (folder / ".recmill/out/latest.json").exists()
     assert done.returncode == 0
-    assert len((folder / "points").read_text().splitlines()) >= 8
+    assert len((folder / "points").read_text().splitlines()) >= 7
     assert lists(folder, jan(8)).equals(whole)
     assert (len(versions(folder, "shop-recall")), aliases(folder, "shop-recall")) == (
         1,
