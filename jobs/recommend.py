@@ -114,8 +114,11 @@ def run(project: Project, day: date) -> None:
     with warehouse.lock(f"lists-{day}"):
         ranker = scoring.ranker_of(project, day, registry)
         about = _about(project, day, registry, ranker)
+        published = About.of(file) if file.exists() else None
+        if published and published.sound and not about.sound:
+            raise Skip("its data looks broken now, so the lists that it had before stay")
         registered = Registry(config, "recall").find(about.fingerprint)
-        if not (registered and file.exists() and About.of(file).same_as(about)):
+        if not (registered and published and published.same_as(about)):
             _build(project, day, about, ranker)
     with registry.lock:
         latest.publish(warehouse, registry)

@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from models.recall import Decaying, Recall
-from models.recall.log import Log, most_active
+from models.recall.log import Log
 from models.recall.lookups import by_scores, itself
 
 
@@ -35,10 +35,7 @@ class Ease(Decaying):
     """It keeps to this many of the most active items. They take 8 bytes a pair of memory."""
 
     def fit(self, log: Log, seed: int, threads: int) -> Recall:
-        liked = log.liked(self.half_life)
-        activity = liked.sum(0)
-        items = most_active(activity, self.max_items)
-        liked = liked[:, items]
+        liked, items, limited = log.liked_most(self.half_life, self.max_items)
         model = weights(liked, self.l2)
         place = np.full(len(log.items), -1)
         place[items] = np.arange(items.size)
@@ -50,5 +47,5 @@ class Ease(Decaying):
         return Recall(
             by_scores(lambda u: positive(liked[u] @ model), served, items, log.excluded, threads),
             by_scores(lambda i: positive(model[place[i]]), place >= 0, items, itself(log), threads),
-            {"items_left_out": int(np.count_nonzero(activity)) - items.size},
+            limited,
         )

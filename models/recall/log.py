@@ -143,6 +143,16 @@ class Log:
         pairs = self.latest(limit)
         return self.matrix(pairs, self.weights(pairs, half_life))
 
+    def liked_most(self, half_life: float | None, limit: int) -> tuple[csr_array, NDArray, dict]:
+        """`liked` for at most `limit` of the most active items, their places, and a fact to log."""
+        liked = self.liked(half_life)
+        items = most_active(activity := liked.sum(0), limit)
+        return (
+            liked[:, items],
+            items,
+            {"items_left_out": int(np.count_nonzero(activity)) - items.size},
+        )
+
     @cached_property
     def excluded(self) -> csr_array:
         """(users, items): what must not be recommended."""

@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 
 from models.layers import mlp
 from models.recall import Decaying, Recall
-from models.recall.log import Log, most_active
+from models.recall.log import Log
 from models.recall.lookups import by_scores
 from models.recall.neural import Neural
 from models.trainer import Embeds, initialise
@@ -38,10 +38,7 @@ class NeuralCf(Embeds, Neural, Decaying):
     """The penalty on an embedding, each time that a batch touches it."""
 
     def fit(self, log: Log, seed: int, threads: int) -> Recall:
-        liked = log.liked(self.half_life)
-        activity = liked.sum(0)
-        items = most_active(activity, self.max_items)
-        liked = liked[:, items]
+        liked, items, limited = log.liked_most(self.half_life, self.max_items)
         pairs = liked.tocoo()
         user, item, weight = map(torch.from_numpy, (pairs.row, pairs.col, pairs.data))
         train, valid = map(torch.from_numpy, self.split(pairs.nnz, seed))
@@ -75,7 +72,7 @@ class NeuralCf(Embeds, Neural, Decaying):
 
         return Recall(
             by_scores(score, np.diff(liked.indptr) > 0, items, log.excluded),
-            facts=facts | {"items_left_out": int(np.count_nonzero(activity)) - items.size},
+            facts=facts | limited,
         )
 
 

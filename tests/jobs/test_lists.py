@@ -166,6 +166,13 @@ def test_backfills_rollbacks_and_broken_days(folder):
     run_day(folder, jan(9))
     assert (latest(folder)["day"], latest(folder)["ranker"]["version"]) == ("2024-01-09", 1)
 
+    log, ninth = folder / "events" / "2024-01-09.csv", lists(folder, jan(9))
+    whole = log.read_text()
+    pd.read_csv(log)[::3].to_csv(log, index=False)
+    run_day(folder, jan(9))
+    assert latest(folder)["day"] == "2024-01-09" and lists(folder, jan(9)).equals(ninth)
+    log.write_text(whole)
+
     log = folder / "events" / "2024-01-10.csv"
     pd.read_csv(log).eval("clicked = 1 - clicked").to_csv(log, index=False)
     run_day(folder, jan(10))
