@@ -40,14 +40,10 @@ def _inputs(project: Project, day: date, weights: str) -> str:
     return fingerprint(weights, evaluate.evaluation(project, day).digest)
 
 
-def _read(output: Output) -> NDArray:
-    return np.asarray(np.load(output.path / "scores.npy"))
-
-
 def scores_at_the_gate(project: Project, day: date, weights: str) -> NDArray | None:
     """What `rescore` gave for the champion with these weights, if it was asked."""
     found = project.warehouse.find(SCORES, day, _inputs(project, day, weights))
-    return _read(found) if found else None
+    return np.load(found.path / "scores.npy") if found else None
 
 
 @dataclass(frozen=True)
@@ -64,13 +60,15 @@ class Champion:
 
         Rows of days that it was trained on are NaN: they would flatter it.
         """
+        scores = self._scores(project, day, test)
 
-        def build(folder: Path) -> Output:
-            np.save(folder / "scores.npy", self._scores(project, day, test))
+        def keep(folder: Path) -> Output:
+            np.save(folder / "scores.npy", scores)
             return Output(folder)
 
         weights = self.version.tags["weights_fingerprint"]
-        return _read(project.warehouse.ensure(SCORES, day, _inputs(project, day, weights), build))
+        project.warehouse.ensure(SCORES, day, _inputs(project, day, weights), keep)
+        return scores
 
     def _scores(self, project: Project, day: date, test: pa.Table) -> NDArray:
         trained_to = date.fromisoformat(self.version.tags["train_end"])

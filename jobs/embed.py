@@ -18,15 +18,19 @@ from recmill.days import shift
 from recmill.warehouse import Output, digest_of, fingerprint
 
 
-def check(project: Project, choice: Choice) -> Method:
+def method_of(choice: Choice) -> Method:
     method: Method = configured(choice, METHODS, "embeddings")
     return method
+
+
+def check(project: Project, choice: Choice) -> None:
+    method_of(choice)
 
 
 @once
 def snapshot(project: Project, sunday: date, choice: Choice) -> Output | None:
     """None if the week has no graph."""
-    config, method, source = project.config, check(project, choice), graph(project, sunday)
+    config, method, source = project.config, method_of(choice), graph(project, sunday)
     if not source:
         return None
     inputs = [source.digest, choice.model, method.model_dump(), config.seed]

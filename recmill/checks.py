@@ -35,9 +35,7 @@ def usual_volume(day: date, earlier: Mapping[date, int]) -> float | None:
     lately = float(np.median([earlier[d] for d in days[-5:]]))
     if same:
         return min(lately, float(np.median(same)))
-    return (
-        lately / 2.5 if day.weekday() >= 5 else lately
-    )  # Nothing says yet what a weekend is like.
+    return lately / 3 if day.weekday() >= 5 else lately  # Nothing says yet what a weekend is like.
 
 
 def volume(day: date, rows: int, users: int, earlier: Mapping[date, int]) -> str | None:

@@ -12,7 +12,7 @@ from embeddings.evaluation import evaluate
 from embeddings.item2vec import Item2vec
 from embeddings.methods import METHODS
 from embeddings.snapshot import Snapshot
-from jobs.embed import check
+from jobs.embed import method_of
 from recmill.config import Choice
 
 # Two communities, with ids that gensim's own readers would split or take for positions.
@@ -59,7 +59,7 @@ def cosines(snapshot):
     ids=str,
 )
 def test_every_method_finds_the_communities(corpus, choice, tmp_path):
-    method = check(Choice.model_validate(choice))
+    method = method_of(Choice.model_validate(choice))
     snapshot = method.fit(corpus, 0, 1)
     similar = cosines(snapshot)
     assert set(similar) == {*GROUPS[0], *GROUPS[1]}  # "alone" would only have a random vector.
@@ -73,7 +73,7 @@ def test_every_method_finds_the_communities(corpus, choice, tmp_path):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_week_with_no_link_gives_an_empty_snapshot(name):
-    snapshot = check(Choice.model_validate(name)).fit(corpus_of([["a"], ["b"]]), 0, 1)
+    snapshot = method_of(Choice.model_validate(name)).fit(corpus_of([["a"], ["b"]]), 0, 1)
     assert len(snapshot.covering(SIDES).items) == 0
 
 

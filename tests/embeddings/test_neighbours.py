@@ -93,7 +93,8 @@ def test_hyperplanes_collide_as_the_angle_says():
     assert np.mean(same) == pytest.approx((1 - 1 / 3) ** 2, abs=0.03)
 
 
-def test_the_default_follows_from_the_size():
-    items = np.random.default_rng(0).normal(size=(50_001, 4))
-    kinds = [type(Search().index(v, "dot", v[:20], 5, 0, 2)).__name__ for v in (items[1:], items)]
-    assert kinds == ["Exact", "Inverted"]
+def test_the_default_follows_from_the_size_and_from_whether_faiss_gains():
+    rng = np.random.default_rng(0)
+    topics, noise = clustered(50_001, rng), rng.normal(size=(50_001, 32))
+    indexes = [Search().index(v, "dot", v[:200], 20, 0, 2) for v in (topics[1:], topics, noise)]
+    assert [type(index).__name__ for index in indexes] == ["Exact", "Inverted", "Exact"]

@@ -32,7 +32,10 @@ def test_prune(tmp_path, capsys, caplog):
     prune.prune(reopen(tmp_path), confirmed=True)
     assert [int(version.version) for version in versions(tmp_path)] == [3, 4]
     assert versions(tmp_path, "shop-eges")[0].tags["day"] == "2024-01-07"  # `previous` has it.
-    assert [file.path for file in client(tmp_path).list_artifacts(old_run)] == ["importance.json"]
+    assert [file.path for file in client(tmp_path).list_artifacts(old_run)] == [
+        "health.json",
+        "importance.json",
+    ]
     assert "auc" in client(tmp_path).get_run(old_run).data.metrics
     removed = {str(path) for path in before - files(tmp_path)}
     assert str(litter) in removed

@@ -27,7 +27,7 @@ def test_a_weekend_is_no_alarm_and_half_a_weekday_is(weekend, seed):
 
 
 def test_a_lasting_fall_becomes_the_usual():
-    assert alarms([10_000] * 14 + [4000] * 14) == [15, 16, 17]
+    assert alarms([10_000] * 14 + [4000] * 14) == [15, 16]
 
 
 def test_drift():
