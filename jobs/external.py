@@ -74,7 +74,12 @@ def _estimates(rows: pd.DataFrame, k: int) -> dict[str, Estimate | tuple[float]]
     )
     at_k = {"precision": hits.precision, "recall": hits.recall, "hit_rate": hits.hit_rate}
     at_k |= {"mrr": hits.reciprocal_rank, "map": hits.average_precision, "ndcg": hits.ndcg}
-    return found | {f"{name}@{k}": judge.mean(values(), first) for name, values in at_k.items()}
+    found |= {f"{name}@{k}": judge.mean(values(), first) for name, values in at_k.items()}
+    if "item" in rows:
+        top = rows.sort_values("score", ascending=False, kind="stable").groupby("user").head(k)
+        counts = top["item"].value_counts().reindex(rows["item"].unique(), fill_value=0)
+        found |= {f"coverage@{k}": ((counts > 0).mean(),), f"gini@{k}": (metrics.gini(counts),)}
+    return found
 
 
 def _slices(models: dict[str, pd.DataFrame]) -> dict[str, list[Any]]:

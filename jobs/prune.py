@@ -8,6 +8,7 @@ from pathlib import Path
 from mlflow.entities.model_registry import ModelVersion
 
 from jobs import ingest, latest
+from jobs.monitor import TOTALS_DAYS
 from jobs.periods import MAX_TEST_DAYS
 from jobs.project import Project
 from recmill.days import shift
@@ -33,8 +34,9 @@ def _paths(project: Project, retained_from: date, needed_from: date) -> list[Pat
     current = {output.path for files in sources for output in files.values()}
     current |= {output.path for output in ingest.tables(project).values()}
 
-    # The channels' window, of each day whose channels a run may have to fit again.
-    events_from = shift(needed_from, -project.config.recommend.days * bool(project.config.channels))
+    # The channels and the monitor read the events of many more days than anything else.
+    behind = max(project.config.recommend.days * bool(project.config.channels), TOTALS_DAYS)
+    events_from = shift(needed_from, -behind)
 
     def keep(table: str, key: str, output: Output) -> bool:
         if table in ("files", "tables"):

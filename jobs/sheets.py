@@ -25,7 +25,12 @@ def table_in(file: Path) -> pd.DataFrame:
                 file, lines=True, dtype=False, convert_dates=False, precise_float=True
             )
         else:
-            text: Any = {"dtype": str, "keep_default_na": False, "encoding": "utf-8-sig"}
+            text: Any = {
+                "dtype": str,
+                "keep_default_na": False,
+                "encoding": "utf-8-sig",
+                "skipinitialspace": True,
+            }
             columns = {s: pd.read_csv(file, sep=s, nrows=0, **text).shape[1] for s in ",;\t|"}
             frame = pd.read_csv(file, sep=max(columns, key=columns.__getitem__), **text)
     except UnicodeError:
@@ -33,12 +38,22 @@ def table_in(file: Path) -> pd.DataFrame:
     except (OSError, ValueError, BadZipFile, pa.ArrowException) as error:
         raise InputError(f"{file} cannot be read: {error}") from None
     frame = frame[(frame.notna() & (frame != "")).any(axis=1)]
-    return frame.rename(columns=lambda name: str(name).strip().casefold())
+    frame = frame.rename(columns=lambda name: str(name).strip().casefold())
+    if (twice := frame.columns[frame.columns.duplicated()]).size:
+        raise InputError(f"{file} has two columns named {twice[0]!r}.")
+    return frame
 
 
 def numbers_in(file: Path, column: pd.Series) -> pd.Series:
     """NaN for an empty cell. A comma is a decimal one."""
-    text = column.astype(str).str.strip().str.lower().replace(TRUTH).str.replace(",", ".")
+    text = column.astype(str).str.strip().str.lower().replace(TRUTH)
+    commas = text[text.str.contains(",")]
+    if commas.size and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+        raise InputError(
+            f"{file}: {column.name} has {commas.iloc[0]!r}, whose comma may mark thousands or"
+            " decimals. Save it with decimal points and no grouping."
+        )
+    text = text.str.replace(",", ".")
     found = column if column.dtype.kind in "fiu" else pd.to_numeric(text, errors="coerce")
     if (bad := ~np.isfinite(found) & column.notna() & (text != "")).any():
         raise InputError(

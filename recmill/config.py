@@ -91,7 +91,8 @@ class Events(Source):
     label: Text | None = None
     """A 0/1 column, or a condition such as `rating >= 4`. Without it, all rows are positives."""
     rating: Text | None = None
-    """A numeric column for the channels `mf` and `autorec` to predict, in place of the label."""
+    """A numeric column for the channels `mf` and `autorec` to predict, in place of the label.
+    A row without it is rejected."""
     where: Text | None = None
     """A condition that rows must meet."""
     context: list[Text] = []

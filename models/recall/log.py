@@ -53,6 +53,14 @@ def nth_in_run(keys: NDArray) -> NDArray:
     return np.asarray(np.arange(keys.size) - keys.searchsorted(keys))
 
 
+def heaviest(matrix: csr_array, limit: int) -> csr_array:
+    """With at most `limit` entries in each row: its largest."""
+    entries = matrix.tocoo()
+    order = np.lexsort((entries.col, -entries.data, entries.row))
+    kept = order[nth_in_run(entries.row[order]) < limit]
+    return csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), matrix.shape)
+
+
 def most_active(counts: NDArray, limit: int) -> NDArray:
     """The places of at most `limit` of the highest counts above zero, in the order of places."""
     best = np.argsort(-counts, kind="stable")[:limit]

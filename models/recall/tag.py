@@ -6,7 +6,7 @@ from scipy.sparse import csr_array, diags_array
 
 from embeddings.top import top_of_product
 from models.recall import Decaying, Recall
-from models.recall.log import Log
+from models.recall.log import Log, heaviest
 from models.recall.lookups import by_product, itself, nothing
 
 
@@ -40,10 +40,8 @@ class Tag(Decaying):
         # An item with no event yet gets the benefit of the doubt: the popularity of an average one.
         fans = liked.sum(0)
         fans[len(log.known_for) :] = fans[: len(log.known_for)].mean()
-        appeal = csr_array(diags_array((1 + fans) ** self.popularity))
-        shelves = top_of_product(
-            csr_array(sides.T), appeal, self.per_value, csr_array((values, items)), threads
-        ).sparse(items)
+        appeal = diags_array((1 + fans) ** self.popularity)
+        shelves = heaviest(csr_array(sides.T @ appeal), self.per_value)
         return Recall(
             by_product(favourites, shelves, log.excluded, threads),
             by_product(profiles, shelves, itself(log), threads),
