@@ -29,7 +29,7 @@ def environment(folder):
     return folder / "bin"
 
 
-def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
+def test_it_runs_from_a_wheel_and_from_a_git_url(tmp_path):
     source, tools = tmp_path / "source", environment(tmp_path / "env")
     for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
         (source / name).parent.mkdir(parents=True, exist_ok=True)
@@ -43,11 +43,17 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
     call(tools / "pip", "wheel", "--no-deps", "-w", tmp_path, source)
     (wheel,) = tmp_path.glob("*.whl")
 
-    # The second demo finds the first one's outputs, and runs all the DAGs' tasks again.
-    for package in (wheel, f"git+{source.as_uri()}"):
+    # The second install goes on with the first one's shop, through every step of one more day.
+    uses = {
+        wheel: (["demo", "--events", 30_000], "Loaded from MLflow"),
+        f"git+{source.as_uri()}": (
+            ["run", "-c", "recmill-demo/recmill.yaml", "--day", jan(16)],
+            "The report is",
+        ),
+    }
+    for package, (command, text) in uses.items():
         call(tools / "pip", "install", "-c", ROOT / "constraints.txt", package)
-        output = call(tools / "recmill", "demo", "--events", 30_000, cwd=tmp_path)
-        assert "Loaded from MLflow" in output
+        assert text in call(tools / "recmill", *command, cwd=tmp_path)
         call(tools / "pip", "uninstall", "-y", "recmill")
     shutil.rmtree(tools.parent)
 
