@@ -59,7 +59,8 @@ def _marked(log: Log, ids: list[str]) -> np.ndarray:
 def report(project: Project, log: Log) -> None:
     """A list that names no known item is more likely misspelt than meant."""
     for key in ("allow", "deny"):
-        if unknown := sorted(set(listed(project, key) or []) - set(log.items.to_pylist())):
+        ids = listed(project, key)
+        if ids and (unknown := sorted(set(ids) - set(log.items.to_pylist()))):
             logger.warning(
                 f"recommend.{key}: {len(unknown)} ids are unknown, such as {unknown[0]!r}"
             )

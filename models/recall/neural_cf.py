@@ -14,7 +14,7 @@ from models.recall import Decaying, Recall
 from models.recall.log import Log
 from models.recall.lookups import by_scores
 from models.recall.neural import Neural
-from models.trainer import Embeds, initialise
+from models.trainer import Embeds
 
 PAIRS_AT_ONCE = 2**16
 
@@ -41,10 +41,8 @@ class NeuralCf(Embeds, Neural, Decaying):
         liked, items, limited = log.liked_most(self.half_life, self.max_items)
         pairs = liked.tocoo()
         user, item, weight = map(torch.from_numpy, (pairs.row, pairs.col, pairs.data))
-        train, valid = map(torch.from_numpy, self.split(pairs.nnz, seed))
         known = (user.long() * items.size + item).sort().values
         network = NeuMf(self, len(log.users), items.size)
-        generator = initialise(network, seed)
 
         def loss(rows: Tensor, draws: torch.Generator) -> Tensor:
             drawn = torch.randint(items.size, (len(rows), self.negatives), generator=draws)
@@ -54,14 +52,7 @@ class NeuralCf(Embeds, Neural, Decaying):
             losses = softplus(-scores[:, 0]) + (softplus(scores[:, 1:]) * negative).sum(1)
             return (losses * weight[rows]).sum()
 
-        facts = self.optimise(
-            network,
-            len(train),
-            lambda rows: loss(train[rows], generator),
-            lambda: loss(valid, torch.Generator().manual_seed(seed)),
-            generator,
-            threads,
-        )
+        facts = self.learn_by_sampling(network, pairs.nnz, loss, seed, threads)
 
         @torch.no_grad()
         def score(users: NDArray) -> NDArray:

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from embeddings.top import top_of_product
-from models.layers import mlp
+from models.layers import masked_mean, mlp
 from models.recall import Decaying, Recall
 from models.recall.log import Log
 from models.recall.lookups import Vectors
 from models.recall.neural import Neural
-from models.trainer import Embeds, initialise
+from models.trainer import Embeds
 
 MAX_VALUES = 12
 AT_ONCE = 4096
@@ -60,9 +60,7 @@ class YoutubeDnn(Embeds, Neural, Vectors, Decaying):
         fans = torch.bincount(item, weight, len(log.items))
         chance = fans**0.75 / (fans**0.75).sum()
         cumulative = chance.double().cumsum(0)
-        train, valid = map(torch.from_numpy, self.split(pairs.size, seed))
         towers = Towers(self, log, fans > 0, threads)
-        generator = initialise(towers, seed)
 
         def queries(users: Tensor, newest: Tensor) -> Tensor:
             """`newest` is the place among the pairs at which each history begins."""
@@ -85,18 +83,11 @@ class YoutubeDnn(Embeds, Neural, Vectors, Decaying):
                 cross_entropy(logits, torch.zeros_like(rows), reduction="none") * weight[rows]
             ).sum()
 
-        facts = self.optimise(
-            towers,
-            len(train),
-            lambda rows: loss(train[rows], generator),
-            lambda: loss(valid, torch.Generator().manual_seed(seed)),
-            generator,
-            threads,
-        )
+        facts = self.learn_by_sampling(towers, pairs.size, loss, seed, threads)
         with torch.no_grad():
             everyone, catalogue = (torch.arange(n).split(AT_ONCE) for n in log.shape)
             users = torch.cat([queries(u, torch.searchsorted(user, u)) for u in everyone])
-            items = torch.cat([towers.item(part, generator) for part in catalogue])
+            items = torch.cat([towers.item(part) for part in catalogue])
         recall = self.nearest(log, users.numpy(), items.numpy(), "dot", seed, threads)
         return replace(recall, facts={**recall.facts, **facts})
 
@@ -133,11 +124,10 @@ class Towers(nn.Module):
         self.mlp = mlp(2 * options.dim, options.hidden, outputs=options.dim)
 
     def user(self, users: Tensor, history: Tensor, used: Tensor) -> Tensor:
-        shares = used / used.sum(1, keepdim=True).clamp(min=1)
-        watched = (self.watched(history) * shares.unsqueeze(2)).sum(1)
+        watched = masked_mean(self.watched(history), used)
         return self.mlp(torch.cat([watched, self.of_users(users)], 1)).float()
 
-    def item(self, items: Tensor, draws: torch.Generator) -> Tensor:
+    def item(self, items: Tensor, draws: torch.Generator | None = None) -> Tensor:
         own = self.liked[items]
         if self.training:
             own = own & (torch.rand(len(items), generator=draws) >= self.id_dropout)
