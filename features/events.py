@@ -2,6 +2,7 @@
 
 from datetime import date
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -10,15 +11,33 @@ from features import values
 from features.conditions import Condition
 from features.intake import Reading, category, id_problems, number_problems, text_of
 from features.spark import col, read, write_days
-from recmill.config import Events
+from recmill.config import Events, Numeric
 from recmill.errors import InputError
 from recmill.schema import field
-from recmill.warehouse import Output
+from recmill.warehouse import Output, fingerprint
+
+
+class Extra(NamedTuple):
+    """An outcome for an experiment. The events that models learn from never hold one."""
+
+    kind: Literal["condition", "number", "text"]
+    source: str
+
+    @property
+    def name(self) -> str:
+        return f"outcome:{fingerprint(self)}"
+
+
+Extras = tuple[Extra, ...]
 
 
 class EventReader:
-    def __init__(self, source: Events) -> None:
-        self.source, self.kind, self.user = source, "events", source.user
+    def __init__(self, source: Events, extras: Extras = ()) -> None:
+        self.source, self.user, self.extras = source, source.user, extras
+        self.kind = " ".join(["events", *(extra.name for extra in extras)])
+        self.rates = {
+            e: Condition(e.source, "rate", "metrics") for e in extras if e.kind == "condition"
+        }
         self.label = Condition(source.label, "label") if source.label else None
         self.where = Condition(source.where, "where") if source.where else None
         context = source.context + [number.column for number in source.numeric]
@@ -32,6 +51,8 @@ class EventReader:
                 )
         filtered = self.where.columns if self.where else []
         self.needed = [source.user, source.item, source.time, *context, *outcome, *filtered]
+        for extra in extras:
+            self.needed += self.rates[extra].columns if extra in self.rates else [extra.source]
 
     def read(self, text: DataFrame) -> Reading:
         source, rows = self.source, text
@@ -64,6 +85,16 @@ class EventReader:
         if source.rating:
             columns["rating"] = values.number(text_of(source.rating)).cast("float")
             problems[f"{source.rating} is not a number"] = columns["rating"].isNull()
+        for extra in self.extras:
+            if rate := self.rates.get(extra):
+                rows = rate.added_to(rows).withColumnRenamed(rate.key, extra.name)
+                problems |= rate.problems()
+                columns[extra.name] = col(extra.name).cast("double")
+            elif extra.kind == "number":
+                problems |= number_problems([Numeric(column=extra.source)])
+                columns[extra.name] = values.number(text_of(extra.source))
+            else:
+                columns[extra.name] = category(extra.source)
         return Reading(rows, columns, values.day_of(F.col("time")), problems)
 
 
@@ -74,7 +105,11 @@ def clean(
     rows = read(spark, parts)
     # Context is settled without a look at the labels, or it would tell which copy was the click.
     context = [F.min(col(name)).alias(name) for name in rows.columns if name.startswith("context:")]
-    outcomes = [F.max(name).alias(name) for name in ("label", "rating") if name in rows.columns]
+    outcomes = [
+        F.max(col(name)).alias(name)
+        for name in rows.columns
+        if name in ("label", "rating") or name.startswith("outcome:")
+    ]
     events = (
         rows.withColumn("day", values.day_of(F.col("time")))
         .groupBy("day", "user", "item", "time")

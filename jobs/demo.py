@@ -13,6 +13,7 @@ from rich.table import Table
 
 from jobs import lookup
 from jobs.local_airflow import LocalAirflow
+from jobs.online.shop import DAYS, MARK
 from jobs.project import log
 from recmill import metrics
 from recmill.config import Config, load
@@ -23,7 +24,6 @@ from recmill.registry import Registry
 from recmill.simulator import Shop, simulate
 from recmill.warehouse import Warehouse
 
-MARK = ".simulated"
 SHOWN = {"auc": "AUC", "gauc": "gAUC", "log_loss": "Log loss", "calibration": "Calibration"}
 
 
@@ -34,7 +34,7 @@ def _shop_in(folder: Path, events: int) -> tuple[Shop, Path]:
         raise InputError(f"{folder} holds other files. Name a new folder: recmill demo DIR")
     if mark.exists() and mark.read_text() != str(events):
         raise InputError(f"{folder} holds a shop of {mark.read_text()} events. Name a new folder.")
-    shop = simulate(events, days=16)
+    shop = simulate(events, DAYS)
     folder.mkdir(parents=True, exist_ok=True)
     mark.write_text(str(events))
     if not (folder / "recmill.yaml").exists():

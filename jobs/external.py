@@ -11,13 +11,12 @@ from rich.box import SIMPLE
 from rich.console import Console
 from rich.table import Table
 
-from jobs.sheets import numbers_in, table_in
+from jobs.sheets import column_in, numbers_in, table_in
 from recmill import metrics, slices
 from recmill.config import Gate
 from recmill.errors import InputError
 from recmill.gate import Estimate, Judge
 from recmill.metrics.lists import Hits
-from recmill.options import suggest
 
 OF_PROBABILITIES = [
     "normalized_entropy",
@@ -35,11 +34,8 @@ def read(file: Path, names: dict[str, str], by: list[str]) -> pd.DataFrame:
     """Columns under the keys of `names`, and `by:<column>`. `item` and `model` may be absent."""
     frame, found = table_in(file), {}
     for key, name in (names | {f"by:{name}": name for name in by}).items():
-        if name.casefold() in frame:
-            found[key] = frame[name.casefold()]
-        elif key not in ("item", "model") or name != key:
-            hint = suggest(name.casefold(), list(frame))
-            raise InputError(f"{file} has no column {name!r} (--{key.partition(':')[0]}); {hint}")
+        if name.casefold() in frame or key not in ("item", "model") or name != key:
+            found[key] = column_in(file, frame, name, f"--{key.partition(':')[0]}")
     for key in found.keys() & {"label", "score"}:
         found[key] = numbers_in(file, found[key])
     for key in found.keys() & names.keys():

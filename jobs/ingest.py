@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from features import events as clean_events
 from features import intake
 from features import tables as clean_tables
+from features.events import Extra
 from features.files import list_files
 from jobs import rejects
 from jobs.project import Project, log, once
@@ -42,12 +43,12 @@ def _taken_in(project: Project, reader: intake.Reader) -> dict[Path, Output]:
         log.info("Reading %d of the %d files of %s", len(files), len(keys), source.path.name)
         outputs = intake.take_in(project.spark, reader, files, hashes, folder)
         for file, key in files.items():
-            rejects.publish(project.warehouse, file, outputs[key])
+            rejects.publish(project.warehouse.rejected(file, reader.kind), file, outputs[key])
         return outputs
 
     outputs = project.warehouse.ensure_all("files", wanted, build)
     by_file = {file: outputs[key] for file, key in keys.items()}
-    rejects.check(project.warehouse, by_file, project.config.events.max_rejected)
+    rejects.check(project.warehouse, reader.kind, by_file, project.config.events.max_rejected)
     if not any(output.meta["parts"] for output in outputs.values()):
         filtered = " that meet `where`" if getattr(source, "where", None) else ""
         raise InputError(f"{source.path} has no usable rows{filtered}.")
@@ -55,15 +56,15 @@ def _taken_in(project: Project, reader: intake.Reader) -> dict[Path, Output]:
 
 
 @once
-def log_files(project: Project) -> dict[Path, Output]:
-    return _taken_in(project, clean_events.EventReader(project.config.events))
+def log_files(project: Project, *extras: Extra) -> dict[Path, Output]:
+    return _taken_in(project, clean_events.EventReader(project.config.events, extras))
 
 
 @once
-def parts(project: Project) -> dict[date, dict[str, Path]]:
+def parts(project: Project, *extras: Extra) -> dict[date, dict[str, Path]]:
     """For each day of the log, its parts by their digest. A file delivered twice counts once."""
     found: dict[date, dict[str, Path]] = defaultdict(dict)
-    for output in log_files(project).values():
+    for output in log_files(project, *extras).values():
         for day, part in output.meta["parts"].items():
             found[date.fromisoformat(day)][part["digest"]] = intake.part_of(output, day)
     return dict(found)
@@ -79,10 +80,10 @@ def sizes(project: Project) -> dict[date, int]:
     return {day: sum(rows.values()) for day, rows in found.items()}
 
 
-def events(project: Project, days: list[date]) -> dict[date, Output]:
+def events(project: Project, days: list[date], *extras: Extra) -> dict[date, Output]:
     """Clean events of those of the days that have any, with `rows`, `positives` and `users`."""
-    by_day = parts(project)
-    wanted = {day: fingerprint(sorted(by_day[day])) for day in days if day in by_day}
+    by_day = parts(project, *extras)
+    wanted = {day: fingerprint(sorted(by_day[day]), *extras) for day in days if day in by_day}
 
     def build(missing: list[date], folder: Path) -> dict[date, Output]:
         log.info("Cleaning the events of %s", named(missing))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
 
-from recmill.warehouse import LISTS, Warehouse, replacing
+from recmill.warehouse import BESIDE_LISTS, LISTS, Warehouse, replacing
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -75,9 +75,9 @@ def publish(warehouse: Warehouse, registry: "Registry") -> None:
     champion, lists = described(registry, registry.aliased("champion")), None
     if about := _current(warehouse, registry, champion):
         lists = {"day": about.day, "ranked": bool(about.ranker), "ranker": about.ranker}
-        for table in LISTS:
-            folder = warehouse.public(table, about.day).parent
-            lists[table] = folder.relative_to(warehouse.latest.parent).as_posix()
+        for table in (*LISTS, *BESIDE_LISTS):
+            if (folder := warehouse.public(table, about.day).parent).exists():
+                lists[table] = folder.relative_to(warehouse.latest.parent).as_posix()
     if newest := champion or lists:
         latest = {"format": FORMAT, "day": newest["day"], "champion": champion, "lists": lists}
         with replacing(warehouse.latest) as draft:

@@ -1,8 +1,10 @@
 """Writing a day's lists: each user's, each item's, and the one for a new user."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +13,16 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from jobs import channels, rules, scoring
+from jobs import champion, channels, rules, scoring
 from jobs.champion import Champion
 from jobs.latest import About
+from jobs.online.arms import Served
+from jobs.online.slot import KINDS, Slot
 from jobs.project import Project
 from jobs.project import log as logger
 from models.recall.lookups import itself
 from models.recall.merge import Candidates
+from recmill.registry import Registry
 from recmill.warehouse import Output
 
 SHIPPED_PAIRS = 5_000_000
@@ -31,7 +36,8 @@ class Writer:
         self.project, self.day, self.about, self.folder = project, day, about, folder
         self.settings = project.config.recommend
         self.log, self.rules = channels.log_of(project, day), rules.of(project, day)
-        self.names = pa.array(["popular", *(choice.name for choice in project.config.channels)])
+        own = (choice.name for choice in project.config.channels)
+        self.names = pa.array(["popular", *own, *(f"explore:{kind}" for kind in KINDS)])
 
     def _columns(self, found: Candidates) -> dict[str, pa.Array | NDArray]:
         return {
@@ -41,14 +47,16 @@ class Writer:
             "channel": self.names.take(found.channel + 1),
         }
 
-    def _open(self, table: str, *keys: str) -> pq.ParquetWriter:
+    def _open(self, table: str, *keys: str, **more: pa.DataType) -> pq.ParquetWriter:
         columns = dict.fromkeys([*keys, "item"], pa.string())
         columns |= {"rank": pa.int32(), "score": pa.float64(), "channel": pa.string()}
-        schema = pa.schema(columns, self.about.metadata())
+        schema = pa.schema(columns | more, self.about.metadata())
         return pq.ParquetWriter(self.folder / f"{table}.parquet", schema)
 
-    def _add(self, file: pq.ParquetWriter, found: Candidates, *ids: pa.Array) -> None:
-        columns = [*(own.take(found.owner) for own in ids), *self._columns(found).values()]
+    def _add(
+        self, file: pq.ParquetWriter, found: Candidates, *ids: pa.Array, **more: pa.Array
+    ) -> None:
+        columns = [*(own.take(found.owner) for own in ids), *(self._columns(found) | more).values()]
         file.write_table(pa.table(columns, schema=file.schema))
 
     def popular(self) -> None:
@@ -76,24 +84,61 @@ class Writer:
             found[choice.name] = channels.propose(self.project, self.day, choice, True, folder)
         return found
 
-    def users(self, outputs: dict[str, Output], ranker: Champion | None) -> None:
-        """`candidates` in the order of the merge, and `recommendations` in the ranker's."""
-        log, k, outputs = self.log, self.settings.k, self._for_everyone(outputs)
+    def _admitted(self, outputs: dict[str, Output], only: NDArray | None = None) -> scoring.Batches:
+        """`only` says of each user whether they are wanted."""
+        log = self.log
+        for users, found in channels.merged(outputs, "users", np.arange(len(log.users)), log):
+            found = self.rules.admitted(found, log.excluded[users], self.settings.k)
+            yield users, found if only is None else found.rows(only[users[found.owner]])
 
-        def batches() -> Iterator[tuple[NDArray, Candidates]]:
-            for users, found in channels.merged(outputs, "users", np.arange(len(log.users)), log):
-                yield users, self.rules.admitted(found, log.excluded[users], k)
-
-        depth = max(k, SHIPPED_PAIRS // len(log.users))
-        with self._open("candidates", "user") as file:
-            for users, found in batches():
-                self._add(file, found.rows(found.position <= depth), log.users.take(users))
+    def _ranked(
+        self, ranker: Champion | None, batches: Callable[[], scoring.Batches]
+    ) -> scoring.Batches:
         cluster = self.project.config.spark.is_cluster
-        with self._open("recommendations", "user") as file:
-            done = scoring.scored(self.project, self.day, ranker, batches, self.folder, cluster)
-            for number, (users, found) in enumerate(done, 1):
-                self._add(file, self.rules.best(found, k), log.users.take(users))
-                if number % 10 == 0:
-                    logger.info(
-                        f"Ranked the lists of {users[-1] + 1:,} of {len(log.users):,} users"
-                    )
+        done = scoring.scored(self.project, self.day, ranker, batches, self.folder, cluster)
+        for number, (users, found) in enumerate(done, 1):
+            yield users, self.rules.best(found, self.settings.k)
+            if number % 10 == 0:
+                logger.info(
+                    f"Ranked the lists of {users[-1] + 1:,} of {len(self.log.users):,} users"
+                )
+
+    def _recommendations(self, outputs: dict[str, Output], ranker: Champion | None) -> None:
+        bandit, ids = self.project.config.bandit, self.log.users
+        with ExitStack() as stack:
+            slot = None
+            if bandit and bandit.slot:
+                pools = self.folder / "exploration.parquet"
+                slot = stack.enter_context(Slot(self.project, self.day, self.rules, pools))
+            more = {"propensity": pa.float64()} if slot else {}
+            file = stack.enter_context(self._open("recommendations", "user", **more))
+            for users, found in self._ranked(ranker, partial(self._admitted, outputs)):
+                if slot:
+                    found, more["propensity"] = slot.filled(users, found)
+                self._add(file, found, ids.take(users), **more)
+
+    def _arms(self, outputs: dict[str, Output], arms: list[Served]) -> None:
+        registry, ids = Registry(self.project.config, "ranker"), self.log.users
+        with self._open("arms", "user", "experiment", "arm") as file:
+            for served in arms:
+                logger.info("Ranking the lists of the arm %s", served.arm)
+                batches = partial(self._admitted, outputs, served.gets(ids))
+                with champion.loaded(registry, served.version, self.folder) as ranker:
+                    for users, found in self._ranked(ranker, batches):
+                        names = (
+                            pa.repeat(n, users.size) for n in (served.experiment.name, served.arm)
+                        )
+                        self._add(file, found, ids.take(users), *names)
+
+    def users(
+        self, outputs: dict[str, Output], ranker: Champion | None, arms: list[Served]
+    ) -> None:
+        """`candidates` in the order of the merge, and the others in their rankers'."""
+        outputs = self._for_everyone(outputs)
+        depth = max(self.settings.k, SHIPPED_PAIRS // len(self.log.users))
+        with self._open("candidates", "user") as file:
+            for users, found in self._admitted(outputs):
+                self._add(file, found.rows(found.position <= depth), self.log.users.take(users))
+        self._recommendations(outputs, ranker)
+        if arms:
+            self._arms(outputs, arms)

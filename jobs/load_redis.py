@@ -26,6 +26,7 @@ from recmill.registry import Registry
 from recmill.warehouse import fingerprint
 
 AT_ONCE = 1000
+SHOWN = ("item", "score", "channel", "propensity")
 Fields = Iterator[tuple[Any, Any]]
 
 
@@ -36,7 +37,7 @@ def _lists(file: Path, key: str | None) -> Fields:
         for name, own in groupby(rows, itemgetter(key) if key else lambda row: ""):
             yield (
                 name,
-                json.dumps([{n: row[n] for n in ("item", "score", "channel")} for row in own]),
+                json.dumps([{n: row[n] for n in SHOWN if row.get(n) is not None} for row in own]),
             )
 
 

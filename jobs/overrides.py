@@ -28,9 +28,7 @@ def rollback(project: Project, number: int | None) -> None:
     with registry.lock:
         reigning, target = registry.aliased("champion"), registry.aliased("previous")
         if number is not None:
-            target = next((v for v in registry.versions() if int(v.version) == number), None)
-            if not target:
-                raise InputError(f"{registry.name} has no version {number}.")
+            target = registry.numbered(number)
         if not (reigning and target):
             raise InputError(f"{registry.name} has no previous champion. Name a version with --to.")
         if aliases.same(reigning, target):

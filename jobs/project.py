@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from functools import wraps
+from inspect import unwrap
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -27,6 +28,10 @@ class Project:
         self.warehouse = Warehouse(config.home)
         self.schema = Schema.of(config)
         self.known: dict[tuple[Any, ...], Any] = {}
+
+    def assume(self, function: Callable[..., Any], result: Any, *args: Any) -> None:
+        """Give a `once` function its result for these arguments."""
+        self.known[unwrap(function), repr(args)] = result
 
     @property
     def spark(self) -> "SparkSession":

@@ -9,11 +9,13 @@ from mlflow.entities.model_registry import ModelVersion
 
 from jobs import ingest, latest
 from jobs.monitor import TOTALS_DAYS
+from jobs.online import activity
 from jobs.periods import MAX_TEST_DAYS
 from jobs.project import Project
+from recmill.config import Config
 from recmill.days import shift
 from recmill.registry import Registry, day_of, pages
-from recmill.warehouse import BY_DAY, LISTS, Output, remove
+from recmill.warehouse import BESIDE_LISTS, BY_DAY, LISTS, Output, remove
 
 DAILY = ("ranker", "recall")
 
@@ -27,8 +29,10 @@ def _needed_days(project: Project) -> int:
 
 def _paths(project: Project, retained_from: date, needed_from: date) -> list[Path]:
     warehouse = project.warehouse
+    analysed = [e for e in project.config.experiments if e.start <= max(ingest.parts(project))]
     sources = [
         ingest.log_files(project),
+        *(ingest.log_files(project, *activity.extras_of(e)) for e in analysed),
         *(ingest.table_files(project, s) for s in project.config.tables()),
     ]
     current = {output.path for files in sources for output in files.values()}
@@ -49,7 +53,7 @@ def _paths(project: Project, retained_from: date, needed_from: date) -> list[Pat
         file.parent
         for table in BY_DAY
         for day, file in warehouse.days_of(table).items()
-        if day < retained_from and not (table in LISTS and str(day) == served)
+        if day < retained_from and not (table in (*LISTS, *BESIDE_LISTS) and str(day) == served)
     ]
     reports = [
         file for file in warehouse.reports.glob("[0-9]*.html") if file.name < str(retained_from)
@@ -58,10 +62,10 @@ def _paths(project: Project, retained_from: date, needed_from: date) -> list[Pat
 
 
 def _versions(
-    registries: list[Registry], retained_from: date, needed_from: date
+    config: Config, registries: list[Registry], retained_from: date, needed_from: date
 ) -> list[ModelVersion]:
     """Snapshots are kept for as long as later runs refer to them."""
-    protected: set[tuple[str, int]] = set()
+    protected = {(registries[0].name, arm.version) for e in config.experiments for arm in e.arms}
     for registry in registries:
         for alias in registry.client.get_registered_model(registry.name).aliases:
             if version := registry.aliased(alias):
@@ -106,7 +110,7 @@ def prune(project: Project, confirmed: bool) -> None:
     )
     paths, versions = (
         _paths(project, retained_from, needed_from),
-        _versions(registries, retained_from, needed_from),
+        _versions(config, registries, retained_from, needed_from),
     )
     client = registries[0].client
     owners = pages(lambda token: client.search_model_versions(page_token=token))

@@ -9,9 +9,21 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
-from jobs import champion, channels, evaluate_lists, ingest, latest, monitor, rules, scoring, state
+from jobs import (
+    bandit,
+    champion,
+    channels,
+    evaluate_lists,
+    ingest,
+    latest,
+    monitor,
+    rules,
+    scoring,
+    state,
+)
 from jobs.latest import About
 from jobs.lists import Writer
+from jobs.online import arms
 from jobs.project import Project, log
 from models.export import RECALL_TABLES, recall_package
 from models.recall.runtime import FORMAT
@@ -19,7 +31,7 @@ from recmill import __version__
 from recmill.days import window
 from recmill.errors import Skip
 from recmill.registry import Record, Registry, prefixed
-from recmill.warehouse import LISTS, fingerprint, replacing
+from recmill.warehouse import BESIDE_LISTS, LISTS, fingerprint, replacing
 
 
 def check(project: Project) -> None:
@@ -38,6 +50,8 @@ def _about(project: Project, day: date, registry: Registry, ranker: ModelVersion
         rules.digest(project, day),
         ranker and (ranker.tags["weights_fingerprint"], of_state),
         __version__,
+        [served.digest for served in arms.served(project, day, registry)],
+        project.config.bandit and project.config.bandit.slot and bandit.digest(project, day),
     )
     through = max(channels.history(project, day))
     sound = not (monitor.faults(project, day) or registry.versions(broken=of_state))
@@ -89,7 +103,7 @@ def _build(project: Project, day: date, about: About, ranker: ModelVersion | Non
         log.info(f"Making the lists of {len(writer.log.users):,} users")
         writer.popular()
         writer.similar(outputs)
-        writer.users(outputs, loaded)
+        writer.users(outputs, loaded, arms.served(project, day, rankers))
 
         (scratch / "recall.json").write_text(json.dumps({"format": FORMAT}))
         tables = _linked((scratch / name for name in RECALL_TABLES), scratch / "tables")
@@ -97,9 +111,13 @@ def _build(project: Project, day: date, about: About, ranker: ModelVersion | Non
             version = registry.add(_record(project, day, about, measured), recall_package(tables))
             if about.sound:
                 registry.advance(version)
-        for table in LISTS:  # The recommendations come last, and say that the day is whole.
-            with replacing(warehouse.public(table, day)) as draft:
-                shutil.move(scratch / f"{table}.parquet", draft)
+        # The recommendations come last, and say that the day is whole.
+        for table in (*BESIDE_LISTS, *LISTS):
+            if (file := scratch / f"{table}.parquet").exists():
+                with replacing(warehouse.public(table, day)) as draft:
+                    shutil.move(file, draft)
+            else:
+                shutil.rmtree(warehouse.public(table, day).parent, ignore_errors=True)
 
 
 def run(project: Project, day: date) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mlflow.entities.model_registry import ModelVersion
 
-from jobs import evaluate, ingest, monitor, state
+from jobs import bandit, evaluate, experiments, ingest, monitor, state
 from jobs.compare import TITLES
 from jobs.latest import About
 from jobs.project import Project
@@ -111,6 +111,10 @@ def run(project: Project, day: date) -> None:
         pages.titles(project, day),
     )
 
+    online = experiments.results(project, day) + (
+        [bandit.result(project, day)] if config.bandit else []
+    )
+
     def page() -> str:
         palette = charts.colours([choice.name for choice in config.rankers])
         versions = {v.tags["model"]: v for v in own if "refresh_of" not in v.tags}
@@ -125,6 +129,7 @@ def run(project: Project, day: date) -> None:
             health=health,
             ranking=ranking,
             serving=serving,
+            online=online,
             trends=_trend_charts(project, day, trends, palette),
             titles=titles,
             hashes=sorted({forgotten.hash_of(row["user"]) for row in shown}),
@@ -135,5 +140,5 @@ def run(project: Project, day: date) -> None:
     }
     gates = [(version.version, version.tags.get("gate")) for version in own]
     data = state.digest(project, day), [output.digest for output in events.values()]
-    inputs = decision, health, tested, about, shown, gates, data, titles, config.gate
+    inputs = decision, health, tested, about, shown, gates, data, titles, config.gate, online
     pages.publish(project, str(day), day, inputs, page)

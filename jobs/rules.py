@@ -66,15 +66,21 @@ def report(project: Project, log: Log) -> None:
             )
 
 
+def groups(project: Project, day: date, column: str | None) -> np.ndarray:
+    """Each item's category in this column, from 1, or 0 if it has none."""
+    log = channels.log_of(project, day)
+    if not column:
+        return np.zeros(len(log.items), np.int64)
+    items = ingest.item_column(project, field("item", column), shift(day, 1))
+    codes = pd.factorize(items[1].to_numpy())[0] + 1
+    return np.append(codes, 0)[places_in(log.items, items["id"])]
+
+
 def of(project: Project, day: date) -> Rules:
     log, cap = channels.log_of(project, day), project.config.recommend.cap
     allowed = ~_marked(log, listed(project, "deny") or [])
     for ids in (listed(project, "allow"), _available(project, day)):
         if ids is not None:
             allowed &= _marked(log, ids)
-    group = np.zeros(len(log.items), np.int64)
-    if cap:
-        items = ingest.item_column(project, field("item", cap.column), shift(day, 1))
-        codes = pd.factorize(items[1].to_numpy())[0] + 1
-        group = np.append(codes, 0)[places_in(log.items, items["id"])]
+    group = groups(project, day, cap.column if cap else None)
     return Rules(allowed, group, cap.items if cap else 0, popular(project).ranking(log)[0])

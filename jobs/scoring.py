@@ -80,7 +80,8 @@ def scored(
         yield from batches()
         return
     folder, log = scratch / f"scoring-{day}", channels.log_of(project, day)
-    state.write(project, day, folder / "state")
+    if not folder.exists():
+        state.write(project, day, folder / "state")
 
     def rows(users: NDArray, found: Candidates) -> pa.Table:
         return ranks.table(log, users, found, [choice.name for choice in project.config.channels])

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recmill.errors import InputError
+from recmill.options import suggest
 
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
@@ -42,6 +43,13 @@ def table_in(file: Path) -> pd.DataFrame:
     if (twice := frame.columns[frame.columns.duplicated()]).size:
         raise InputError(f"{file} has two columns named {twice[0]!r}.")
     return frame
+
+
+def column_in(file: Path, frame: pd.DataFrame, name: str, option: str) -> pd.Series:
+    if name.casefold() not in frame:
+        hint = suggest(name.casefold(), [own[:40] for own in frame.columns[:40]])
+        raise InputError(f"{file} has no column {name!r} ({option}); {hint}")
+    return frame[name.casefold()]
 
 
 def numbers_in(file: Path, column: pd.Series) -> pd.Series:

@@ -65,7 +65,7 @@ def fit(
         if np.unique(labels[part]).size < 2:
             raise Skip(f"the {name} rows of the training window lack positives or negatives")
 
-    features = features_of(rows)
+    features, who = features_of(rows), rows.select(["user", "time"])
     train = features.filter(kept & early)
     encoder = _encoder(ranker, train, config, parent)
     latest = encoder.encode(features.slice(int(early.sum())))
@@ -81,6 +81,7 @@ def fit(
         parent,
         bool(config.training.warm_start) and not parent,
         snapshot,
+        (who.filter(kept & early), who.filter(kept & ~early)),
     )
     facts = ranker.fit(task, folder)
 

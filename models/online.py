@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from models.encoding import grown
-from models.ranking.network import Centred, Mean, Network, log_odds, saved_members
+from models.ranking.network import Mean, Network, log_odds, saved_members
 from models.runtime import Model, sigmoid
-from models.trainer import initialise
 
 PACE = 0.1
 """Of the learning rate: there is no moving average here to smooth the steps."""
@@ -30,12 +29,9 @@ def scores(
 ) -> Iterator[NDArray]:
     """Each day's probabilities, from a ranker that was trained as a parent on earlier days."""
     torch.set_num_threads(threads)
-    model, members = Model(parent), list[Centred]()
+    model = Model(parent)
     encoder, (slope, intercept) = model.encoder, model.about["calibration"]
-    for number, weights in enumerate(saved_members(parent)):
-        members.append(member := Centred(ranker.build(encoder), 0.5))
-        initialise(member, number)
-        member.load_state_dict(weights)
+    members = [ranker.restored(encoder, weights) for weights in saved_members(parent)]
     network = Mean(members)
     descend = ranker.stepper(network, PACE)
     for rows in days:

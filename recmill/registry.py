@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from importlib.metadata import version as installed
 from pathlib import Path
@@ -19,6 +19,7 @@ from mlflow.models import ModelSignature
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from recmill.config import Config
+from recmill.errors import InputError
 from recmill.warehouse import Warehouse, replacing
 
 
@@ -184,6 +185,20 @@ class Registry:
     def log(self, record: Record, command: str) -> None:
         """A run that has no version, tagged with the command that made it."""
         self.client.set_terminated(self._start(record, command=command)[0].info.run_id)
+
+    def log_once(self, record: Record, command: str) -> None:
+        """Unless a run with its fingerprint has finished."""
+        with self.lock:
+            if not self.runs(f"tags.result = '{record.fingerprint}' and status = 'FINISHED'"):
+                self.log(
+                    replace(record, tags={**record.tags, "result": record.fingerprint}), command
+                )
+
+    def numbered(self, number: int) -> ModelVersion:
+        found = next((v for v in self.versions() if int(v.version) == number), None)
+        if not found:
+            raise InputError(f"{self.name} has no version {number}.")
+        return found
 
     def file(self, version: ModelVersion, name: str) -> dict[str, Any] | None:
         """One of its record's `files`."""

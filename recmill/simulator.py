@@ -4,7 +4,7 @@ Shoppers have tastes, and lean toward the category that follows the one they las
 have a quality, trend for some days, and keep being launched. Lower positions get fewer clicks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import yaml
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
 from recmill.days import shift
@@ -25,6 +27,92 @@ SLOTS = 4
 
 
 @dataclass(frozen=True)
+class World:
+    """The truth about a shop. Users and items are numbers, and days count from 0."""
+
+    category: NDArray
+    style: NDArray  # (items, TASTE_DIM)
+    quality: NDArray
+    launch: NDArray
+    peak: NDArray
+    taste: NDArray  # (users, TASTE_DIM)
+    eagerness: NDArray
+    activity: NDArray
+    last_category: NDArray
+    """Of each user's last click. `clicks` changes it."""
+
+    def trend(self, day: int, item: NDArray) -> NDArray:
+        return np.asarray(1.2 * np.exp(-(((day - self.peak[item]) / 3) ** 2)))
+
+    def visits(self, count: int, day: int, rng: Generator) -> tuple[NDArray, NDArray, NDArray]:
+        """Each one's user, its start in seconds from day 0, and whether it is on a phone."""
+        user = rng.choice(self.activity.size, count, p=self.activity / self.activity.sum())
+        start = day * 86400 + rng.integers(6 * 3600, 23 * 3600, size=count)
+        return user, start, rng.random(count) < 0.6
+
+    def chance(
+        self, user: NDArray, item: NDArray, day: int, mobile: ArrayLike = 0, position: ArrayLike = 0
+    ) -> NDArray:
+        """Of a click on each of (visits, slots) items, by (visits,) users. Positions are from 0."""
+        following = (self.last_category[user, None] + 1) % CATEGORIES
+        return np.asarray(
+            expit(
+                -1.7
+                + (self.eagerness[user] - 0.2 * np.asarray(mobile))[:, None]
+                + self.quality[item]
+                + self.trend(day, item)
+                + 0.3 * np.einsum("vd,vsd->vs", self.taste[user], self.style[item])
+                + 0.6 * (self.category[item] == following)
+                - 0.5 * np.log1p(position)
+            )
+        )
+
+    def clicks(self, user: NDArray, item: NDArray, chance: NDArray, rng: Generator) -> NDArray:
+        clicked = rng.random(item.shape) < chance
+        for hit, shown in zip(clicked.T, item.T, strict=True):
+            self.last_category[user[hit]] = self.category[shown[hit]]
+        return clicked
+
+    def shifted(self, rng: Generator) -> "World":
+        """After a change of fashion, which moves all tastes the same way, as far as they differ."""
+        return replace(self, taste=self.taste + rng.normal(size=TASTE_DIM))
+
+
+def impressions(
+    visits: tuple[NDArray, NDArray, NDArray],
+    item: NDArray,
+    clicked: NDArray,
+    chance: NDArray,
+    first_slot: int = 0,
+) -> pd.DataFrame:
+    """Rows of the log, still with numbers for ids and times, from arrays of (visits, slots)."""
+    (user, start, mobile), slots = visits, item.shape[1]
+    page, position = np.divmod(first_slot + np.arange(slots), SLOTS)
+    columns = {
+        "user_id": user.repeat(slots),
+        "item_id": item,
+        "time": start[:, None] + 60 * page + 5 * position,
+        "device": mobile.repeat(slots).astype(np.int8),
+        "position": np.tile(position + 1, user.size),
+        "clicked": clicked.astype(np.int8),
+        "probability": chance.round(5),
+    }
+    return pd.DataFrame({name: column.ravel() for name, column in columns.items()})
+
+
+def as_logged(
+    parts: list[pd.DataFrame], users: ArrayLike, items: ArrayLike, first_day: date
+) -> pd.DataFrame:
+    """`impressions` in the order of time, with real ids and times."""
+    log = pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)
+    log["time"] = pd.Timestamp(first_day) + pd.to_timedelta(log["time"], unit="s")
+    names = {"user_id": users, "item_id": items, "device": ["desktop", "mobile"]}
+    for column, values in names.items():
+        log[column] = pd.Categorical.from_codes(log[column], values)
+    return log
+
+
+@dataclass(frozen=True)
 class Shop:
     events: pd.DataFrame
     """user_id, item_id, time, device, position, clicked, and the true `probability`."""
@@ -32,6 +120,7 @@ class Shop:
     users: pd.DataFrame
     first_day: date
     last_day: date
+    world: World
 
     def write(self, folder: Path, **settings: Any) -> Path:
         """Write a CSV file per day, both tables and a config, and return the config's path."""
@@ -67,11 +156,15 @@ class Shop:
 
 
 def simulate(
-    events: int = 100_000, days: int = 15, first_day: date = date(2024, 1, 1), seed: int = 0
+    events: int = 100_000,
+    days: int = 15,
+    first_day: date = date(2024, 1, 1),
+    seed: int = 0,
+    size: tuple[int, int] | None = None,
 ) -> Shop:
-    """About `events` impressions over `days` days. Users and items grow in number with them."""
+    """About `events` impressions over `days` days. `size` is of users and of items."""
     rng = np.random.default_rng(seed)
-    n_users, n_items = max(events // 80, 20), max(int(events**0.75 / 10), 4 * CATEGORIES)
+    n_users, n_items = size or (max(events // 80, 20), max(int(events**0.75 / 10), 4 * CATEGORIES))
 
     category = np.arange(n_items) % CATEGORIES
     brand = category * 4 + rng.integers(4, size=n_items)
@@ -93,56 +186,33 @@ def simulate(
     activity = rng.lognormal(0, 0.8, n_users)
     last_category = rng.integers(CATEGORIES, size=n_users)
 
+    world = World(category, style, quality, launch, peak, taste, eagerness, activity, last_category)
+
     pages = []
-    visits = max(round(events / days / PAGES / SLOTS), 1)
-    position = np.arange(SLOTS)
+    count = max(round(events / days / PAGES / SLOTS), 1)
     by_category = np.argsort(category, kind="stable")
     shelf_end = np.bincount(category).cumsum() - 1
     for day in range(days):
-        trend = 1.2 * np.exp(-(((day - peak) / 3) ** 2))
+        trend = world.trend(day, np.arange(n_items))
         reach = (exposure * np.exp(trend) * (launch <= day))[by_category].cumsum()
         shelf = np.concatenate([[0], reach[shelf_end]])  # Each category's stretch of `reach`.
-        user = rng.choice(n_users, visits, p=activity / activity.sum())
-        start = day * 86400 + rng.integers(6 * 3600, 23 * 3600, size=visits)
-        mobile = rng.random(visits) < 0.6
+        user, _, mobile = visits = world.visits(count, day, rng)
         for page in range(PAGES):
-            last = last_category[user, None]
             # Half of a page follows up on the last click: the same category, or the next.
-            related = (last + rng.integers(2, size=(visits, SLOTS))) % CATEGORIES
-            anywhere = rng.integers(CATEGORIES, size=(visits, SLOTS))
-            shown = np.where(rng.random((visits, SLOTS)) < 0.5, related, anywhere)
+            related = (
+                last_category[user, None] + rng.integers(2, size=(count, SLOTS))
+            ) % CATEGORIES
+            anywhere = rng.integers(CATEGORIES, size=(count, SLOTS))
+            shown = np.where(rng.random((count, SLOTS)) < 0.5, related, anywhere)
             point = rng.uniform(shelf[shown], shelf[shown + 1])
             item = by_category[reach.searchsorted(point, "right")]  # (visits, SLOTS)
-            probability = expit(
-                -1.7
-                + (eagerness[user] - 0.2 * mobile)[:, None]
-                + quality[item]
-                + trend[item]
-                + 0.3 * np.einsum("vd,vsd->vs", taste[user], style[item])
-                + 0.6 * (category[item] == (last + 1) % CATEGORIES)
-                - 0.5 * np.log1p(position)
-            )
-            clicked = rng.random(item.shape) < probability
-            for slot in position:
-                last_category[user[clicked[:, slot]]] = category[item[clicked[:, slot], slot]]
-            columns = {
-                "user_id": user.repeat(SLOTS),
-                "item_id": item,
-                "time": start[:, None] + 60 * page + 5 * position,
-                "device": mobile.repeat(SLOTS).astype(np.int8),
-                "position": np.tile(position + 1, visits),
-                "clicked": clicked.astype(np.int8),
-                "probability": probability.round(5),
-            }
-            pages.append(pd.DataFrame({name: c.ravel() for name, c in columns.items()}))
+            chance = world.chance(user, item, day, mobile, np.arange(SLOTS))
+            clicked = world.clicks(user, item, chance, rng)
+            pages.append(impressions(visits, item, clicked, chance, page * SLOTS))
 
     user_ids = [f"u{n}" for n in range(n_users)]
     item_ids = [f"i{n}" for n in range(n_items)]
-    log = pd.concat(pages).sort_values("time", kind="stable", ignore_index=True)
-    log["time"] = pd.Timestamp(first_day) + pd.to_timedelta(log["time"], unit="s")
-    names = {"user_id": user_ids, "item_id": item_ids, "device": ["desktop", "mobile"]}
-    for column, values in names.items():
-        log[column] = pd.Categorical.from_codes(log[column], values)
+    log = as_logged(pages, user_ids, item_ids, first_day)
     items = pd.DataFrame(
         {
             "item_id": item_ids,
@@ -154,4 +224,4 @@ def simulate(
         }
     )
     users = pd.DataFrame({"user_id": user_ids, "segment": [f"s{n}" for n in segment]})
-    return Shop(log, items, users, first_day, shift(first_day, days - 1))
+    return Shop(log, items, users, first_day, shift(first_day, days - 1), world)

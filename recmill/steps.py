@@ -57,6 +57,7 @@ DAILY = (
         "monitor", "Compare the day's data with recent days', and raise the alarm if it is broken."
     ),
     Step("register", "Register each ranker in MLflow and apply the gate.", publishes="ranker"),
+    Step("bandit", "Publish the bandit's state.", wanted=lambda config: config.bandit),
     Step(
         "recommend",
         "Merge the recall channels, rank with the champion, and publish the lists.",
@@ -67,6 +68,11 @@ DAILY = (
         "load_redis",
         "Copy the current lists and vectors into Redis.",
         wanted=lambda config: config.redis.url,
+    ),
+    Step(
+        "experiments",
+        "Publish tomorrow's assignments, and analyse the running experiments.",
+        wanted=lambda config: config.experiments,
     ),
     Step("report", "Write the day's report.", wanted=lambda config: config.reports),
 )

@@ -26,7 +26,9 @@ FORMAT = 1
 """The version of the manifests and of the tables behind them."""
 
 LISTS = ("popular", "similar", "recommendations")
-BY_DAY = ("predictions", *LISTS)
+BESIDE_LISTS = ("arms", "exploration")
+"""Written with a day's lists, if the config asks for them."""
+BY_DAY = ("predictions", "assignments", "bandit", *BESIDE_LISTS, *LISTS)
 """The public tables."""
 
 Key = TypeVar("Key", date, str)
@@ -117,8 +119,8 @@ class Warehouse:
         (self.home / "tuning").mkdir(exist_ok=True)
         return self.home / "tuning" / f"{study}.log"
 
-    def rejected(self, file: Path) -> Path:
-        return self.all_rejected / f"{file.name}-{fingerprint(file)[:8]}.parquet"
+    def rejected(self, file: Path, kind: str) -> Path:
+        return self.all_rejected / f"{file.name}-{fingerprint(file, kind)[:8]}.parquet"
 
     def lock(self, name: str) -> FileLock:
         """A lock across processes, which the system releases if its holder dies."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from recmill.options import Options
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from numpy.typing import NDArray
 
     from embeddings.snapshot import Snapshot
@@ -32,6 +33,7 @@ RANKERS = {
     "afm": "models.ranking.afm:Afm",
     "din": "models.ranking.din:Din",
     "dien": "models.ranking.dien:Dien",
+    "drn": "models.ranking.drn:Drn",
 }
 
 Space = dict[str, list[Any] | tuple[float, float]]
@@ -55,6 +57,8 @@ class Task:
     """If so, it saves what a warm start needs."""
     snapshot: "Snapshot | None" = None
     """The embedding that the option `start_from` names, from before all of the rows."""
+    events: "tuple[pa.Table, pa.Table] | None" = None
+    """The `user` and `time` of the training rows, and of the validation rows."""
 
 
 class Ranker(Options):

@@ -3,6 +3,7 @@
 import math
 import warnings
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -35,6 +36,9 @@ class Centred(nn.Module):
         return self.inner(dense, ids).float() + self.base
 
 
+Trained = tuple[Centred, dict[str, Any]]
+
+
 class Mean(nn.ModuleList):
     def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
         return torch.stack([member(dense, ids) for member in self]).mean(0)
@@ -60,6 +64,11 @@ def export(network: nn.Module, example: Inputs, path: Path) -> None:
             dynamic_axes={name: {0: "rows"} for name in [*Inputs._fields, "log_odds"]},
             dynamo=False,
         )
+
+
+def save_members(members: list[Centred], folder: Path) -> None:
+    for number, network in enumerate(members):
+        np.savez(folder / f"member-{number}.npz", **network.state_dict())
 
 
 def saved_members(folder: Path) -> list[Weights]:
@@ -90,19 +99,26 @@ class Network(Trainer, Ranker):
         """To add to the log loss of the batch that the module has just seen."""
         return 0
 
+    def train_all(self, tasks: list[Task], starts: Sequence[Weights | None]) -> list[Trained]:
+        return list(map(self.train, tasks, starts))
+
+    def restored(self, encoder: Encoder, weights: Weights) -> Centred:
+        network = Centred(self.build(encoder), 0.5)
+        initialise(network, 0)
+        network.load_state_dict(weights)
+        return network.eval()
+
     def fit(self, task: Task, folder: Path) -> dict[str, Any]:
         count = self.members or min(max(1_000_000 // len(task.train_labels), 1), 3)
         starts = saved_members(task.parent) if task.parent else [None] * count
-        trained = [
-            self.train(replace(task, seed=task.seed * len(starts) + n), start)
-            for n, start in enumerate(starts)
-        ]
-        for n, (network, _) in enumerate(trained if task.is_parent else []):
-            np.savez(folder / f"member-{n}.npz", **network.state_dict())
+        tasks = [replace(task, seed=task.seed * len(starts) + n) for n in range(len(starts))]
+        trained = self.train_all(tasks, starts)
+        if task.is_parent:
+            save_members([network for network, _ in trained], folder)
         export(Mean([network for network, _ in trained]), task.train, folder / "network.onnx")
         return trained[0][1] | {"members": len(starts)}
 
-    def train(self, task: Task, start: Weights | None = None) -> tuple[Centred, dict[str, Any]]:
+    def train(self, task: Task, start: Weights | None = None) -> Trained:
         """The network as it was at its best check."""
         network = Centred(self.build(task.encoder), task.train_labels.mean())
         generator = initialise(network, task.seed)

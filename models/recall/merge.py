@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from embeddings.top import layout
@@ -91,6 +91,13 @@ class Candidates:
     def rows(self, chosen: NDArray) -> "Candidates":
         return Candidates(self.lists, *(column[chosen] for column in self.columns))
 
+    def inserted(
+        self, at: NDArray, owner: NDArray, item: NDArray, channel: ArrayLike, score: ArrayLike
+    ) -> "Candidates":
+        """With items that no channel proposed, before the rows `at`."""
+        extra = zip(self.columns, (owner, item, channel, 0, score), strict=True)
+        return Candidates(self.lists, *(np.insert(column, at, new, 0) for column, new in extra))
+
     def padded(self, k: int) -> NDArray:
         """The first k items of each list as (lists, k), with -1 after a short one."""
         position, items = self.position, np.full((self.lists, k), -1)
@@ -160,10 +167,7 @@ class Rules:
         owner, item = np.nonzero(added >= 0)[0], added[added >= 0]
         if not owner.size:
             return found
-        extra = owner, item, np.full(owner.size, -1), np.zeros(found.ranks.shape[1]), np.zeros(1)
-        ends = found.owner.searchsorted(owner, "right")
-        columns = (np.insert(c, ends, new, 0) for c, new in zip(found.columns, extra, strict=True))
-        return Candidates(found.lists, *columns)
+        return found.inserted(found.owner.searchsorted(owner, "right"), owner, item, -1, 0)
 
     def best(self, found: Candidates, k: int) -> Candidates:
         """The k highest scores of each list, as far as the cap lets them in."""

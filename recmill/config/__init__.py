@@ -1,151 +1,48 @@
-"""`recmill.yaml`. The docstrings here are the source of `docs/config.md`."""
+"""`recmill.yaml`. The docstrings in this package are the source of `docs/config.md`."""
 
 import os
-from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import yaml
 from pydantic import (
-    AfterValidator,
     ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     PrivateAttr,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from recmill.config.data import Events, Items, Numeric, Source, Table
+from recmill.config.kinds import ConfigPath, Name, Text, Weekday, refuse_repeats
+from recmill.config.online import Arm, Bandit, Experiment, Metric, refuse_overlaps
 from recmill.credentials import expanded
 from recmill.errors import InputError
 from recmill.options import Options
 
-
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    folder = info.context["folder"] if info.context else Path.cwd()
-    return Path(os.path.normpath(folder / path.expanduser()))
-
-
-def _refuse_repeats(names: list[str], fix: str) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise ValueError(f"{name!r} is listed twice; {fix}")
-
-
-ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=100)]
-Text = Annotated[str, Field(min_length=1)]
-Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+__all__ = [
+    "Arm",
+    "Bandit",
+    "Choice",
+    "Config",
+    "Events",
+    "Experiment",
+    "Gate",
+    "Graph",
+    "Items",
+    "Metric",
+    "Numeric",
+    "Source",
+    "Table",
+    "Weekday",
+    "load",
+]
 RESERVED = {"ranker", "recall", "popularity", "champion", "merged", "final"}
 """Names that we give to registered models and to metrics."""
-
-
-class Numeric(Options):
-    """A numeric column: its name alone, or a mapping with these keys."""
-
-    column: Text
-    """The column's name."""
-    transform: Literal["log", "sqrt", "none"] = "log"
-    """`log` is log(1 + x) and `sqrt` the square root; both keep the sign."""
-    normalise: bool = True
-    """Scale to mean 0 and deviation 1, after the transform."""
-    buckets: NonNegativeInt = 10
-    """Also use it as a category of this many quantile buckets; 0 for none."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, given: Any) -> Any:
-        return {"column": given} if isinstance(given, str | int) else given
-
-
-class Source(Options):
-    """Files to read."""
-
-    path: ConfigPath
-    """A file, folder or glob."""
-    format: Literal["csv", "jsonl", "parquet"] | None = None
-    """By default, from the file's ending; anything unknown is delimited text."""
-    separator: Text | None = None
-    """For delimited text. By default the one of comma, tab, `;`, pipe and `::` in the header."""
-    columns: list[Text] | None = None
-    """The column names, for delimited text that has no header."""
-    encoding: Text = "utf-8"
-    """For delimited text."""
-
-
-class Events(Source):
-    """The log."""
-
-    user: Text
-    """The column of user ids."""
-    item: Text
-    """The column of item ids."""
-    time: Text
-    """The column of times."""
-    time_format: Text | None = None
-    """A Spark pattern such as `dd/MM/yyyy HH:mm`. ISO 8601 and epoch times need none."""
-    label: Text | None = None
-    """A 0/1 column, or a condition such as `rating >= 4`. Without it, all rows are positives."""
-    rating: Text | None = None
-    """A numeric column for the channels `mf` and `autorec` to predict, in place of the label.
-    A row without it is rejected."""
-    where: Text | None = None
-    """A condition that rows must meet."""
-    context: list[Text] = []
-    """Categorical columns that were known when the item was shown."""
-    numeric: list[Numeric] = []
-    """Numeric columns that were known when the item was shown."""
-    max_rejected: float = Field(0.05, ge=0, le=1)
-    """The share of a file's rows that may be rejected before the run stops."""
-
-    @model_validator(mode="after")
-    def _distinct_context(self) -> Self:
-        names = self.context + [number.column for number in self.numeric]
-        _refuse_repeats(names, "keep one")
-        for name in names:
-            if name in (self.user, self.item, self.time, "user", "item", "time"):
-                raise ValueError(f"{name!r} stands for an id or the time, so it cannot be context")
-        return self
-
-
-class Table(Source):
-    """The item table or the user table."""
-
-    id: Text
-    """The column of ids."""
-    categorical: list[Text] = []
-    """Columns with one category each."""
-    multi: dict[Text, Text] = {}
-    """Columns with several categories each, and the separator between them."""
-    numeric: list[Numeric] = []
-    """Numeric columns."""
-    vectors: list[Text] = []
-    """Columns of ready-made vectors: arrays, or text such as `[0.1, 0.2]`."""
-    valid_from: Text | None = None
-    """A column with the time from which a row holds. An id may then have several rows."""
-
-    @property
-    def attributes(self) -> list[str]:
-        return [*self.categorical, *self.multi, *(n.column for n in self.numeric), *self.vectors]
-
-    @model_validator(mode="after")
-    def _distinct_attributes(self) -> Self:
-        _refuse_repeats(self.attributes, "give each column one kind")
-        return self
-
-
-class Items(Table):
-    """The item table. The user table has the same keys but the last two, which are no features."""
-
-    title: Text | None = None
-    """A column that names each item to a person."""
-    available: Text | None = None
-    """A 0/1 column, or a condition such as `stock > 0`. Only items that the table lists and that
-    meet it are recommended."""
 
 
 class Choice(Options):
@@ -389,6 +286,10 @@ class Config(Options):
     """The recall channels; `[]` turns them and the lists off. By default, the
     [standard set](recall.md#channels)."""
     recommend: Recommend = Recommend()
+    experiments: list[Experiment] = []
+    """A/B tests and interleavings; see [Experiments](experiments.md)."""
+    bandit: Bandit | None = None
+    """Keep a [bandit's](exploration.md) state, and explore in the lists."""
     reports: bool = True
     """Write the daily and weekly HTML pages."""
     features: Features = Features()
@@ -427,7 +328,7 @@ class Config(Options):
     @classmethod
     def _distinct_names(cls, choices: list[Choice] | None) -> list[Choice] | None:
         names = [choice.name for choice in choices or []]
-        _refuse_repeats(names, "give one of them its own `name`")
+        refuse_repeats(names, "give one of them its own `name`")
         for reserved in RESERVED.intersection(names):
             raise ValueError(f"the name {reserved!r} is reserved; choose another")
         return choices
@@ -437,6 +338,18 @@ class Config(Options):
         cap = self.recommend.cap
         if cap and cap.column not in (self.items.categorical if self.items else []):
             raise ValueError(f"recommend.cap.column: {cap.column!r} is not in `items.categorical`")
+        return self
+
+    @model_validator(mode="after")
+    def _online_parts_fit(self) -> Self:
+        refuse_repeats([e.name for e in self.experiments], "give each experiment its own name")
+        refuse_overlaps(self.experiments)
+        if self.bandit and self.bandit.slot:
+            if not self.channels or self.bandit.slot > self.recommend.k:
+                raise ValueError("bandit.slot needs lists, and a place within `recommend.k`")
+            interest, columns = self.bandit.interest, self.items.categorical if self.items else []
+            if interest and interest not in columns:
+                raise ValueError(f"bandit.interest: {interest!r} is not in `items.categorical`")
         return self
 
     @property

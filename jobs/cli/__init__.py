@@ -3,21 +3,18 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from jobs.cli import online
+from jobs.cli.common import CONFIG, ConfigFile, day_option, days_from, opened
 from recmill.credentials import Redacting
-from recmill.days import span
+from recmill.days import span as span
 from recmill.errors import NOT_READY_STATUS, SKIPPED_STATUS, InputError, NotReady, Skip
 from recmill.steps import STEPS
-
-if TYPE_CHECKING:
-    from jobs.project import Project
 
 app = typer.Typer(
     help="The offline pipeline behind a recommender.",
@@ -25,42 +22,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-
-def _day(text: str) -> date:
-    try:
-        day = date.fromisoformat(text)
-    except ValueError:
-        raise typer.BadParameter(f"{text!r} is not a day such as 2024-01-31") from None
-    if not 1901 < day.year < 2300:
-        raise typer.BadParameter(f"the year {day.year} is out of range")
-    return day
-
-
-def _day_option(name: str, text: str) -> typer.models.OptionInfo:
-    return typer.Option(name, parser=_day, metavar="YYYY-MM-DD", help=text)
-
-
-def _range(first: date, last: date) -> list[date]:
-    if first > last:
-        raise InputError(f"--from {first} is after --to {last}.")
-    return span(first, last)
-
-
-ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The project's config.")]
-CONFIG = Path("recmill.yaml")
-
-
-@contextmanager
-def _project(config: Path, alone: bool = False) -> Iterator["Project"]:
-    from jobs.project import Project
-    from recmill.config import load
-
-    project = Project(load(config))
-    if alone:
-        logging.getLogger("recmill").info("Waiting for any running steps to end")
-    with project.warehouse.in_use(alone):
-        yield project
 
 
 @app.command()
@@ -78,9 +39,9 @@ def demo(
 
 @app.command()
 def run(
-    day: Annotated[date | None, _day_option("--day", "One day.")] = None,
-    first: Annotated[date | None, _day_option("--from", "The first day of a range.")] = None,
-    last: Annotated[date | None, _day_option("--to", "Its last day.")] = None,
+    day: Annotated[date | None, day_option("--day", "One day.")] = None,
+    first: Annotated[date | None, day_option("--from", "The first day of a range.")] = None,
+    last: Annotated[date | None, day_option("--to", "Its last day.")] = None,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Run all weekly and daily steps for some days, with no scheduler."""
@@ -90,15 +51,15 @@ def run(
         first = last = day
     elif day or not (first and last):
         raise InputError("Give either --day, or both --from and --to.")
-    days = _range(first, last)
-    with _project(config) as project:
+    days = days_from(first, last)
+    with opened(config) as project:
         run_days(project, days)
 
 
 @app.command()
 def job(
     step: Annotated[str, typer.Argument(help=f"One of {', '.join(STEPS)}.")],
-    day: Annotated[date, _day_option("--day", "A weekly step takes the last Sunday up to it.")],
+    day: Annotated[date, day_option("--day", "A weekly step takes the last Sunday up to it.")],
     only: Annotated[str | None, typer.Option(help="One ranker or embedding, not all.")] = None,
     scheduled: Annotated[bool, typer.Option(hidden=True)] = False,
     config: ConfigFile = CONFIG,
@@ -110,7 +71,7 @@ def job(
     if step not in STEPS:
         raise InputError(f"There is no step {step!r}; {suggest(step, list(STEPS))}")
     try:
-        with _project(config) as project:
+        with opened(config) as project:
             done = run_step(project, STEPS[step], day, only)
     except NotReady as reason:
         print(f"{day} is not ready: {reason}")
@@ -119,7 +80,7 @@ def job(
         raise typer.Exit(SKIPPED_STATUS)
 
 
-ListDay = Annotated[date | None, _day_option("--day", "That day's lists, not the current ones.")]
+ListDay = Annotated[date | None, day_option("--day", "That day's lists, not the current ones.")]
 Top = Annotated[int | None, typer.Option("-k", min=1, help="Show only the first so many.")]
 
 
@@ -128,7 +89,7 @@ def recommend(user: str, k: Top = None, day: ListDay = None, config: ConfigFile 
     """Show a user's published list."""
     from jobs import lookup
 
-    with _project(config) as project:
+    with opened(config) as project:
         heading, rows = lookup.for_user(project.warehouse, user, day)
     print(lookup.shown(heading, rows[:k]))
 
@@ -138,12 +99,12 @@ def similar(item: str, k: Top = None, day: ListDay = None, config: ConfigFile = 
     """Show an item's published list of similar items."""
     from jobs import lookup
 
-    with _project(config) as project:
+    with opened(config) as project:
         heading, rows = lookup.for_item(project.warehouse, item, day)
     print(lookup.shown(heading, rows[:k]))
 
 
-TestDay = Annotated[date | None, _day_option("--day", "The test day; by default the log's last.")]
+TestDay = Annotated[date | None, day_option("--day", "The test day; by default the log's last.")]
 
 
 @app.command()
@@ -165,7 +126,7 @@ def compare(
 
     from jobs import compare, ingest
 
-    with _project(config) as project:
+    with opened(config) as project:
         day, shuffled = day or max(ingest.parts(project)), None if protocol == "time" else protocol
         table = compare.compare(project, day, rankers or [], shuffled, folds)
     Console(markup=False, width=120).print(table)
@@ -185,15 +146,15 @@ def tune(
     """Search a ranker's options on days before the test day. Run it again to go on."""
     from jobs import ingest, tune
 
-    with _project(config) as project:
+    with opened(config) as project:
         day = day or max(ingest.parts(project))
         print(tune.tune(project, day, ranker, minutes, trials, days), end="")
 
 
 @app.command()
 def replay(
-    first: Annotated[date, _day_option("--from", "The first day to predict.")],
-    last: Annotated[date, _day_option("--to", "The last.")],
+    first: Annotated[date, day_option("--from", "The first day to predict.")],
+    last: Annotated[date, day_option("--to", "The last.")],
     ranker: Annotated[str | None, typer.Argument(help="By default the config's last.")] = None,
     cadence: Annotated[
         list[str] | None,
@@ -204,8 +165,8 @@ def replay(
     """Walk through days in order, predicting and then learning, to see what staleness costs."""
     from jobs import replay
 
-    with _project(config) as project:
-        print(replay.replay(project, _range(first, last), ranker, cadence))
+    with opened(config) as project:
+        print(replay.replay(project, days_from(first, last), ranker, cadence))
 
 
 @app.command()
@@ -246,7 +207,7 @@ def export_review(
     """Write their lists side by side, in a shuffled order."""
     from jobs import review
 
-    with _project(config) as project:
+    with opened(config) as project:
         print(review.export(project, [one, other], sheet, users, k))
 
 
@@ -258,14 +219,18 @@ def import_review(
     """Read the answers, and record them on both versions."""
     from jobs import review
 
-    with _project(config) as project:
+    with opened(config) as project:
         print(review.record(project, sheets))
+
+
+for group in (online.ab, online.interleave, online.bandit, online.shop):
+    app.add_typer(group)
 
 
 @app.command()
 def state(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    day: Annotated[date, _day_option("--day", "The state is as of this day's end.")],
+    day: Annotated[date, day_option("--day", "The state is as of this day's end.")],
     config: ConfigFile = CONFIG,
 ) -> None:
     """Write a day's state to a folder, for a registered ranker's `with_state`."""
@@ -273,7 +238,7 @@ def state(
 
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use; name a new or empty folder.")
-    with _project(config) as project:
+    with opened(config) as project:
         write(project, day, folder)
 
 
@@ -294,7 +259,7 @@ def status(config: ConfigFile = CONFIG) -> None:
     """Show the champion, how fresh it is, and the days that are missing."""
     from jobs.status import report
 
-    with _project(config) as project:
+    with opened(config) as project:
         print(report(project))
 
 
@@ -306,7 +271,7 @@ def rollback(
     """Make the previous champion the champion again."""
     from jobs import overrides
 
-    with _project(config) as project:
+    with opened(config) as project:
         overrides.rollback(project, to)
 
 
@@ -318,7 +283,7 @@ def approve(
     """Promote the version that `gate.approval` is holding."""
     from jobs import overrides
 
-    with _project(config) as project:
+    with opened(config) as project:
         overrides.approve(project, version)
 
 
@@ -330,7 +295,7 @@ def prune(
     """Show what is older than `retention.days` and no longer needed."""
     from jobs import prune
 
-    with _project(config, alone=yes) as project:
+    with opened(config, alone=yes) as project:
         prune.prune(project, yes)
 
 
@@ -341,7 +306,7 @@ def forget(
     """Take users out of the warehouse, later runs and the champion."""
     from jobs import forget
 
-    with _project(config, alone=True) as project:
+    with opened(config, alone=True) as project:
         forget.forget(project, users)
 
 

@@ -1,0 +1,1 @@
+"""Experiments and exploration: what the steps `experiments` and `bandit` and their commands use."""
