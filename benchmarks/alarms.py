@@ -19,7 +19,7 @@ from recmill.days import shift, window
 def measure(name: str, folder: Path) -> Results:
     project = Project(load(example(name, folder, embeddings=[], recall=[])))
     days = sorted(ingest.parts(project))
-    state.counts(project, [shift(day, -1) for day in days])
+    state.prepare(project, [shift(day, -1) for day in days])
     alarms = [f"{day}: {faults}" for day in days if (faults := monitor.faults(project, day))]
     totals, noticed = {d: o.meta for d, o in ingest.events(project, days[1:]).items()}, []
     for day, own in list(totals.items())[7:]:

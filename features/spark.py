@@ -91,11 +91,9 @@ def read_days(spark: SparkSession, outputs: Iterable[Output]) -> DataFrame:
 
 
 def row_hash(columns: Iterable[str]) -> Column:
-    """Summed over rows, it is a digest that their order does not change."""
-    # JSON keeps nulls in their place: Spark's hashes skip them.
-    return F.xxhash64(F.to_json(F.struct(*map(col, columns)), {"ignoreNullFields": "false"})).cast(
-        "decimal(38,0)"
-    )
+    """Summed over rows, wrapping round, it is a digest that their order does not change."""
+    # The flags keep nulls in their place: Spark's hashes skip them.
+    return F.xxhash64(*(part for c in map(col, columns) for part in (c.isNull(), c)))
 
 
 def write_days(

@@ -91,7 +91,7 @@ def clean(spark: SparkSession, source: Table, side: str, parts: list[Path], fold
     following = F.lead("first_day").over(Window.partitionBy("id").orderBy("from"))
     features = [name for name in rows.columns if name not in ("from", *EXTRAS)]
     (
-        rows.withColumn("hash", row_hash(features).cast("long"))
+        rows.withColumn("hash", row_hash(features))
         .withColumn("first_day", first_day)
         .withColumn("end_day", F.coalesce(following, F.lit(date(9999, 1, 1))))
         .drop("from")

@@ -79,7 +79,7 @@ def rows(project: Project, days: list[date]) -> dict[date, Output]:
     A day on which no known user took a new item has no candidate rows, and no file.
     """
     events, sampling = ingest.events(project, days), _sampling(project)
-    state.counts(project, [shift(day, -1) for day in days])  # In one Spark job, not one a day.
+    state.prepare(project, [shift(day, -1) for day in days])  # In one Spark job, not one a day.
     wanted = {
         day: fingerprint(
             events[day].digest, state.digest(project, shift(day, -1)), sampling, __version__
@@ -137,8 +137,9 @@ def run(project: Project, day: date) -> None:
     days = []
     with suppress(Skip):  # The state is built all the same, and `train` gives the reason.
         days = periods(project, day).train + periods(project, day).test
-    state.counts(project, [*(shift(d, -1) for d in days), day])
+    state.prepare(project, [*(shift(d, -1) for d in days), day])
     state.digest(project, day)
+    state.counts(project, day)
     if days:
         for note, count in rows(project, days)[day].meta["notes"].items():
             if count:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from mlflow.entities.model_registry import ModelVersion
+from numpy.typing import NDArray
 
 from jobs import champion, latest, load_redis
 from jobs.project import Project, log
@@ -23,35 +25,46 @@ PARTS = {"ranker": ("ranker", "state"), "recall": ("tables",)}
 """The folders in a version of each registered model that knows users."""
 
 
-def _places(folders: list[Path]) -> list[tuple[Path, str, tuple[str, list] | None]]:
-    """Each file that can name users, its column, and which rows hold users if not all do."""
-    places: list[tuple[Path, str, tuple[str, list] | None]] = [
-        (file, "user", None) for file in folders[-1].rglob("candidates.parquet")
-    ]
+def _places(folders: list[Path]) -> list[tuple[Path, str]]:
+    """Each file that can name users, with its column."""
+    places = [(file, "user") for file in folders[-1].rglob("candidates.parquet")]
     if len(folders) == 1:
         return places
     ranker, state = folders
-    tallies = json.loads((state / "state.json").read_bytes())["schema"]["tallies"]
-    by_user = [number for number, keys in enumerate(tallies) if keys[:1] == ["user"]]
     return [
         *places,
-        *((file, "a", ("tally", by_user)) for file in state.glob("counts/*.parquet")),
-        *((file, "user", None) for file in state.glob("history/*.parquet")),
-        *((file, "id", None) for file in state.glob("tables/user.parquet")),
-        (ranker / "vocabulary.parquet", "value", ("field", ["user"])),
+        (_counts(state)[0], "value"),
+        *((file, "user") for file in state.glob("history/*.parquet")),
+        *((file, "id") for file in state.glob("tables/user.parquet")),
+        (ranker / "vocabulary.parquet", "value"),
     ]
+
+
+def _counts(state: Path) -> list[Path]:
+    """The users' own table, and then those of their pairs."""
+    tallies = json.loads((state / "state.json").read_bytes())["schema"]["tallies"]
+    return [state / f"counts/{n}.parquet" for n, keys in enumerate(tallies) if keys[:1] == ["user"]]
 
 
 def _mentions(folders: list[Path], hashes: set[str]) -> Iterator[tuple[Path, pa.Table, pa.Array]]:
     """Each file of a version that names one of these users, its table, and which rows do."""
-    for file, column, only in _places(folders):
+    for file, column in _places(folders):
         table = pq.read_table(file)
         ids = [i for i in pc.unique(table[column]).to_pylist() if forgotten.hash_of(i) in hashes]
         rows = pc.is_in(table[column], pa.array(ids, pa.string()))
-        if only:
-            rows = pc.and_(rows, pc.is_in(table[only[0]], pa.array(only[1], table[only[0]].type)))
+        if file.stem == "vocabulary":
+            rows = pc.and_(rows, pc.equal(table["field"], "user"))
         if pc.any(rows).as_py():
             yield file, table, rows
+
+
+def _drop_pairs(state: Path, gone: NDArray) -> None:
+    """A pair names its user by their row, so those of later users move up."""
+    for file in _counts(state)[1:]:
+        table = pq.read_table(file)
+        user = table["a"].to_numpy()
+        moved = user - gone.cumsum(dtype=np.int32)[user]
+        pq.write_table(table.set_column(0, "a", [moved]).filter(~gone[user]), file)
 
 
 def without_forgotten(project: Project, registry: Registry, version: ModelVersion) -> ModelVersion:
@@ -70,6 +83,8 @@ def without_forgotten(project: Project, registry: Registry, version: ModelVersio
                 )
             else:
                 pq.write_table(table.filter(pc.invert(rows)), file)
+            if file.parent.name == "counts":
+                _drop_pairs(folders[-1], rows.to_numpy())
             changed = True
         if not changed:
             return version

@@ -141,9 +141,8 @@ def categories(project: Project, side: str, day: date) -> pa.Table:
     """The ids and those attributes that are categories. With no such table, there are no ids."""
     if side not in project.config.tables():
         return pa.table({"id": pa.array([], pa.string())})
-    single = [keys[0] for keys in project.schema.tallies if len(keys) == 1]
     return attributes(project, side, day).select(
-        ["id", *(name for name in single if name.startswith(f"{side}:"))]
+        ["id", *(name for name in project.schema.counted if name.startswith(f"{side}:"))]
     )
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from jobs import evaluate, features, ingest, state, train
 from jobs.periods import periods
@@ -42,11 +41,10 @@ def _profile(project: Project, day: date) -> dict[str, Any]:
     def build(folder: Path) -> Output:
         events = ingest.read(ingest.events(project, [day])[day])
         coverage = {name: _filled(events[name]).mean() for name in schema.context}
-        unseen, counts = {}, state.spark_files(project, shift(day, -1), "counts")
+        unseen = {}
         for side in SIDES:
-            tally = pc.field("tally") == schema.tallies.index([side])
-            known = pq.read_table(counts, columns=["a"], filters=tally)["a"] if counts else None
-            unseen[side] = (places_in(events[side], known) < 0).mean() if known else 1.0
+            known = state.known(project, shift(day, -1), side)
+            unseen[side] = (places_in(events[side], known) < 0).mean()
             if side in project.config.tables():
                 table = ingest.attributes(project, side, day)
                 place = places_in(events[side], table["id"])

@@ -89,7 +89,7 @@ def scored(
             )
     if not (active := list(ingest.events(project, days))):
         raise InputError(f"The log has no events from {days[0]} to {days[-1]}.")
-    state.counts(project, span(shift(periods(project, active[0]).train[0], -1), active[-1]))
+    state.prepare(project, span(shift(periods(project, active[0]).train[0], -1), active[-1]))
     rows = {
         day: output for day, output in features.rows(project, active).items() if output.meta["rows"]
     }

@@ -1,4 +1,4 @@
-"""The state as of a day's end: Spark's counts and histories, tables, snapshots and ranks."""
+"""The state as of a day's end: counts, histories, tables, snapshots and ranks."""
 
 import json
 import shutil
@@ -8,7 +8,6 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -17,16 +16,17 @@ from features import state as spark_state
 from features.spark import read_days
 from jobs import embed, ingest, ranks
 from jobs.project import Project, log, once
-from models.effects import effects
-from models.runtime import STATE_FORMAT, Counts
+from models.runtime import STATE_FORMAT
 from recmill.days import last_sunday, shift, start_micros, window
 from recmill.warehouse import Output, fingerprint
+
+NO_HISTORY = pa.schema({"user": pa.string(), "items": pa.list_(pa.string())}).empty_table()
 
 
 def _tallies(project: Project, events: dict[date, Output]) -> dict[date, Output]:
     schema = project.schema
     wanted = {
-        day: fingerprint(output.digest, ingest.attributes_digest(project, day), schema.tallies)
+        day: fingerprint(output.digest, ingest.attributes_digest(project, day), schema.counted)
         for day, output in events.items()
     }
 
@@ -38,39 +38,68 @@ def _tallies(project: Project, events: dict[date, Output]) -> dict[date, Output]
     return project.warehouse.ensure_all("tallies", wanted, build)
 
 
-def counts(project: Project, days: list[date]) -> dict[date, Output]:
-    """For each day, a folder with `counts/day=D` and `history/day=D`; each is absent if empty."""
+@once
+def _window(project: Project, day: date) -> dict[date, Output]:
+    return ingest.events(project, window(day, project.schema.windows[-1]))
+
+
+def histories(project: Project, days: list[date]) -> dict[date, Output]:
+    """For each day, a folder with `day=D`, which is absent if nobody has a history."""
     schema = project.schema
-
-    def reach(ends: list[date]) -> list[date]:
-        return sorted({day for end in ends for day in window(end, schema.windows[-1])})
-
-    events = ingest.events(project, reach(days))
-    tallies = _tallies(project, events)
     wanted = {
-        end: fingerprint(
-            [
-                (day, events[day].digest, tallies[day].digest)
-                for day in reach([end])
-                if day in events
-            ],
-            schema.windows,
-            schema.history,
-        )
+        end: fingerprint([(d, o.digest) for d, o in _window(project, end).items()], schema.history)
         for end in days
     }
 
     def build(missing: list[date], folder: Path) -> dict[date, Output]:
-        if needed := [day for day in reach(missing) if day in events]:
-            log.info("Building the state of %s", ingest.named(missing))
-            daily, rows = (
-                read_days(project.spark, map(o.__getitem__, needed)) for o in (tallies, events)
-            )
-            spark_state.write_counts(daily, schema, missing, folder / "counts")
-            spark_state.write_history(rows, schema, missing, folder / "history")
-        return dict.fromkeys(missing, Output(folder))
+        if needed := {d: o for end in missing for d, o in _window(project, end).items()}:
+            log.info("Collecting the histories of %s", ingest.named(missing))
+            rows = read_days(project.spark, needed.values())
+            spark_state.write_history(rows, schema, missing, folder / "rows")
+        return {day: Output(folder / "rows" / f"day={day}") for day in missing}
 
-    return project.warehouse.ensure_all("state", wanted, build)
+    return project.warehouse.ensure_all("histories", wanted, build)
+
+
+def prepare(project: Project, days: list[date]) -> None:
+    """Spark's part of these days' states, in one job for all of them."""
+    reach = {day for end in days for day in window(end, project.schema.windows[-1])}
+    _tallies(project, ingest.events(project, sorted(reach)))
+    histories(project, days)
+
+
+@once
+def _inputs(project: Project, day: date) -> tuple[dict[int, Output], str]:
+    """The window's tallies by their age, and the fingerprint of the counts."""
+    schema, tallies = project.schema, _tallies(project, _window(project, day))
+    ages = {(day - d).days: output for d, output in tallies.items()}
+    fitted = schema.labelled and (project.config.training.max_rows, schema.smoothing)
+    digests = [(age, output.digest) for age, output in ages.items()]
+    return ages, fingerprint(day, digests, schema.windows, schema.tallies, schema.timezone, fitted)
+
+
+def counts(project: Project, day: date) -> Path:
+    config, (tallies, inputs) = project.config, _inputs(project, day)
+
+    def build(folder: Path) -> Output:
+        from models.counting import write_counts
+
+        days = {age: output.path for age, output in tallies.items()}
+        end = start_micros(shift(day, 1), config.timezone)
+        write_counts(days, project.schema, end, config.training.max_rows, config.workers, folder)
+        return Output(folder)
+
+    return project.warehouse.ensure("counts", day, inputs, build).path
+
+
+def known(project: Project, day: date, field: str) -> pa.ChunkedArray:
+    """The field's values that have an event in the longest window."""
+    file = counts(project, day) / f"{project.schema.tallies.index([field])}.parquet"
+    return pq.read_table(file, columns=["value"])["value"]
+
+
+def history_files(project: Project, day: date) -> list[Path]:
+    return sorted(histories(project, [day])[day].path.glob("*.parquet"))
 
 
 def snapshots(project: Project, day: date) -> dict[str, Output | None]:
@@ -79,79 +108,32 @@ def snapshots(project: Project, day: date) -> dict[str, Output | None]:
 
 
 @once
-def _counts_of(project: Project, day: date) -> Output:
-    return counts(project, [day])[day]
-
-
-def _counts_digest(project: Project, day: date) -> str:
-    tables = ingest.attributes_digest(project, shift(day, 1))
-    rows = project.schema.labelled and project.config.training.max_rows
-    return fingerprint(day, project.schema.json(), _counts_of(project, day).digest, tables, rows)
-
-
 def digest(project: Project, day: date) -> str:
     return fingerprint(
-        _counts_digest(project, day),
+        project.schema.json(),
+        _inputs(project, day)[1],
+        histories(project, [day])[day].digest,
+        ingest.attributes_digest(project, shift(day, 1)),
         [output and output.digest for output in snapshots(project, day).values()],
         project.schema.channels and ranks.digest(project, day),
     )
 
 
-def spark_files(project: Project, day: date, part: str) -> list[Path]:
-    """Of `counts` or `history`."""
-    return sorted((_counts_of(project, day).path / part / f"day={day}").glob("*.parquet"))
-
-
-def _copy(project: Project, day: date, part: str, folder: Path) -> None:
-    """One of the two tables that Spark wrote."""
-    (folder / part).mkdir()
-    files = spark_files(project, day, part)
-    for number, file in enumerate(files):
-        shutil.copyfile(file, folder / part / f"{number}.parquet")
-    if not files:
-        empty = pa.schema(spark_state.columns(project.schema)[part]).empty_table()
-        pq.write_table(empty, folder / part / "0.parquet")
-
-
-def _with_effects(project: Project, day: date, gathering: Path) -> Output:
-    """The counts in `gathering`, with each key's effect, from the window's latest events."""
-    limit, schema = project.config.training.max_rows, project.schema
-
-    def build(folder: Path) -> Output:
-        events, room = [], limit
-        for output in reversed(ingest.events(project, window(day, schema.windows[-1])).values()):
-            if room > 0:
-                events.append(ingest.read(output).sort_by(ingest.ORDER)[-room:])
-                room -= len(events[-1])
-        table = pq.read_table(gathering / "counts")
-        column = np.zeros(len(table), np.float32)
-        if events:
-            found = effects(Counts(gathering), pa.concat_tables(events))
-            column[table["tally"].to_numpy().argsort(kind="stable")] = found
-        pq.write_table(table.append_column("effect", [column]), folder / "0.parquet")
-        return Output(folder)
-
-    return project.warehouse.ensure("effects", day, _counts_digest(project, day), build)
-
-
 def write(project: Project, day: date, folder: Path) -> None:
     """Gather the state into the folder that `models.runtime.State` reads."""
     schema, served = project.schema, shift(day, 1)
-    end = start_micros(served, schema.timezone)
-    about = {"format": STATE_FORMAT, "day": str(day), "end": end, "schema": schema.json()}
-    for part in ("tables", "embeddings"):
+    about = {"format": STATE_FORMAT, "day": str(day), "schema": schema.json()}
+    for part in ("tables", "embeddings", "history"):
         (folder / part).mkdir(parents=True)
     (folder / "state.json").write_text(json.dumps(about))
     for side in project.config.tables():
         pq.write_table(
             ingest.attributes(project, side, served), folder / "tables" / f"{side}.parquet"
         )
-    for part in ("counts", "history"):
-        _copy(project, day, part, folder)
-    if schema.labelled:
-        fitted = _with_effects(project, day, folder)
-        shutil.rmtree(folder / "counts")
-        shutil.copytree(fitted.path, folder / "counts")
+    shutil.copytree(counts(project, day), folder / "counts")
+    pq.write_table(NO_HISTORY, folder / "history" / "0.parquet")
+    for number, file in enumerate(history_files(project, day)):
+        shutil.copyfile(file, folder / "history" / f"{number}.parquet")
     if schema.channels:
         shutil.copytree(ranks.folder_of(project, day), folder / "ranks")
     for name, output in snapshots(project, day).items():

@@ -3,64 +3,89 @@
 A key's rate also reflects the company that it keeps: the users who saw an item, and where.
 """
 
+from typing import NamedTuple
+
 import numba
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from models.runtime import Counts, chunks, logit
+from models.runtime import logit
 
 SWEEPS = 5
 
 
-@numba.njit(cache=True)
-def _step(places: NDArray, labels: NDArray, odds: NDArray, weights: NDArray, l2: float) -> None:
-    """One Newton step for each of a tally's weights. A row's several keys share it evenly."""
-    slope, curvature = -l2 * weights, np.full(weights.size, l2)
-    shares = np.ones(len(places), np.float32)
-    for row in range(len(places)):
-        p = odds[row] / (1 + odds[row])
-        if places.shape[1] > 1:
-            used = 1
-            while used < places.shape[1] and places[row, used] != -2:
-                used += 1
-            shares[row] = 1 / used
-        for slot in range(places.shape[1]):
-            place = places[row, slot]
-            if place >= 0:
-                slope[place] += shares[row] * (labels[row] - p)
-                # Not the share's square: the row's other keys are stepping too.
-                curvature[place] += shares[row] * p * (1 - p)
-    steps = np.clip(slope / curvature, -1, 1)
-    weights += steps
-    factors = np.exp(steps)
-    for row in range(len(places)):
-        for slot in range(places.shape[1]):
-            place = places[row, slot]
-            if place >= 0:
-                odds[row] *= factors[place] if shares[row] == 1 else factors[place] ** shares[row]
+class Keys(NamedTuple):
+    """Where rows are among a table's `size` keys, or -1. Row r has starts[r] to starts[r + 1]."""
+
+    place: NDArray
+    starts: NDArray
+    size: int
 
 
-def _stacked(parts: list[NDArray]) -> NDArray:
-    width = max(part.shape[1] for part in parts)
-    return np.vstack(
-        [np.pad(p, ((0, 0), (0, width - p.shape[1])), constant_values=-2) for p in parts]
-    )
+@numba.njit(cache=True, nogil=True)
+def _of_rows(keys: Keys, rows: NDArray) -> tuple[Keys, NDArray]:
+    """For only these rows, numbered among the keys that they have; and those keys."""
+    starts = np.zeros(rows.size + 1, np.int32)
+    for n, row in enumerate(rows):
+        starts[n + 1] = starts[n] + keys.starts[row + 1] - keys.starts[row]
+    place, kept = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32)
+    number, size, end = np.full(keys.size, -1, np.int32), 0, 0
+    for n, row in enumerate(rows):
+        for key in keys.place[keys.starts[row] : keys.starts[row + 1]]:
+            if key >= 0:
+                if number[key] < 0:
+                    number[key], kept[size] = size, key
+                    size += 1
+                place[end] = number[key]
+                end += 1
+        starts[n + 1] = end
+    return Keys(place, starts, size), kept[:size].copy()
 
 
-def effects(counts: Counts, events: pa.Table, sweeps: int = SWEEPS) -> NDArray:
-    """An L2-penalised logistic regression by backfitting: its weights, tally after tally."""
-    parts = [
-        {keys: found.astype(np.int32) for keys, found in counts.places(counts.columns(c)).items()}
-        for c in chunks(events)
-    ]
-    # Coarse tallies go first, so that in a few sweeps the fine ones take only what is left.
-    order = sorted(parts[0], key=lambda keys: (len(keys), len(counts.counts[keys][0])))
-    places = {keys: _stacked([part.pop(keys) for part in parts]) for keys in order}
-    labels = events["label"].to_numpy()
-    odds = np.full(len(events), np.exp(logit(labels.mean())))
-    weights = {fields: np.zeros(len(keys)) for fields, (keys, _) in counts.counts.items()}
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _newton(keys: Keys, counts: NDArray, odds: NDArray, weights: NDArray, l2: float) -> NDArray:
+    """The step for each of a table's weights. A row's several keys share it evenly."""
+    sums = np.zeros((keys.size, 2))
+    for row in range(odds.size):
+        first, last = keys.starts[row], keys.starts[row + 1]
+        p, share = odds[row] / (1 + odds[row]), np.float32(1) / np.float32(last - first)
+        for slot in range(first, last):
+            sums[keys.place[slot], 0] += share * (counts[row, 1] - counts[row, 0] * p)
+            # Not the share's square: the row's other keys are stepping too.
+            sums[keys.place[slot], 1] += share * counts[row, 0] * p * (1 - p)
+    steps = np.empty_like(weights)
+    for key in range(keys.size):
+        steps[key] = min(max((sums[key, 0] - l2 * weights[key]) / (sums[key, 1] + l2), -1), 1)
+    return steps
+
+
+@numba.njit(cache=True, nogil=True)
+def _move(keys: Keys, steps: NDArray, change: NDArray) -> None:
+    """Each row's change of log-odds."""
+    for row in range(change.size):
+        first, last, total = keys.starts[row], keys.starts[row + 1], np.float32(0)
+        for slot in range(first, last):
+            total += steps[keys.place[slot]]
+        change[row] = total / np.float32(last - first) if last - first > 1 else total
+
+
+def effects(
+    tables: list[Keys], rows: NDArray, counts: NDArray, l2: float, sweeps: int = SWEEPS
+) -> list[NDArray]:
+    """An L2-penalised logistic regression on some rows, by backfitting: each table's weights.
+
+    The first two columns of `counts` are each row's events and positives.
+    """
+    own, counts = [_of_rows(keys, rows) for keys in tables], counts[rows, :2].astype(np.float32)
+    events, positives = counts.sum(0, dtype=float)
+    odds = np.full(rows.size, np.exp(logit(positives / max(events, 1))), np.float32)
+    weights, change = [np.zeros(keys.size, np.float32) for keys, _ in own], np.empty_like(odds)
     for _ in range(sweeps):
-        for keys, own in places.items():
-            _step(own, labels, odds, weights[keys], float(counts.schema["smoothing"]))
-    return np.concatenate(list(weights.values()))
+        for (keys, _), weight in zip(own, weights, strict=True):
+            weight += (steps := _newton(keys, counts, odds, weight, float(l2)))
+            _move(keys, steps, change)
+            odds *= np.exp(change, out=change)
+    found = [np.zeros(keys.size, np.float32) for keys in tables]
+    for whole, (_, kept), weight in zip(found, own, weights, strict=True):
+        whole[kept] = weight
+    return found

@@ -180,25 +180,24 @@ class Counts:
         }
         self.ids = {side: _index(table["id"]) for side, table in self.tables.items()}
 
-        table = pq.read_table(folder / "counts")
         names = [f"{name}_{days}" for name in ("n", "pos") for days in self.schema["windows"]]
-        names += ["effect"] if "effect" in table.column_names else []
-        tally = table["tally"].to_numpy()
+        names += ["effect"] * self.schema["labelled"] + ["idle"]
         self.values: dict[str, pd.Index] = {}
-        self.counts: dict[tuple[str, ...], tuple[pd.Index, Floats]] = {}
-        """For each tally its keys, and of each the `names` and the days since its last event."""
-        for number, fields in enumerate(self.schema["tallies"]):
-            rows = table.filter(tally == number)
-            if len(fields) == 2:  # Both fields were tallied alone before this.
-                a, b = (self.values[name] for name in fields)
-                keys = pd.Index(places(a, rows["a"]) * len(b) + places(b, rows["b"]))
-            else:
-                keys = _index(rows["a"])
-                self.values |= dict.fromkeys(fields, keys)
-            data = np.zeros((len(names) + 1, len(rows) + 1), np.float32)  # The last is for -1.
-            data[:-1, :-1] = [rows[name].to_numpy() for name in names]
-            data[-1] = np.append((about["end"] - rows["last"].to_numpy()) / DAY, np.nan)
-            self.counts[tuple(fields)] = keys, data
+        self.pairs: dict[tuple[str, ...], NDArray] = {}
+        """The sorted keys of each tally of two fields, and one that is above them all."""
+        self.counts: dict[tuple[str, ...], Floats] = {}
+        """For each tally the `names` by its keys. The last column is for the place -1."""
+        for number, fields in enumerate(map(tuple, self.schema["tallies"])):
+            rows = pq.read_table(folder / "counts" / f"{number}.parquet")
+            if len(fields) == 2:
+                keys = (rows["a"].to_numpy().astype(np.int64) << 32) + rows["b"].to_numpy()
+                self.pairs[fields] = np.append(keys, np.iinfo(np.int64).max)
+            elif fields:
+                self.values[fields[0]] = _index(rows["value"])
+            self.counts[fields] = data = np.zeros((len(names), len(rows) + 1), np.float32)
+            for row, name in zip(data, names, strict=True):
+                row[:-1] = rows[name].to_numpy()
+            data[-1, -1] = np.nan
 
     def attributes(self, side: str, ids: pa.Array) -> dict[str, pa.Array]:
         place = places(self.ids[side], ids)
@@ -219,16 +218,14 @@ class Counts:
         for fields in filter(None, self.counts):
             found[fields] = last = codes[fields[-1]]
             if len(fields) == 2:
-                first, keys = codes[fields[0]], self.counts[fields][0]
-                known = (first >= 0) & (last >= 0)
-                key = np.where(known, first * len(self.values[fields[1]]) + last, -1)
-                place = keys.get_indexer(key.ravel()).reshape(key.shape)
-                found[fields] = np.where(last == -2, last, place)
+                key, keys = (codes[fields[0]] << 32) + last, self.pairs[fields]
+                place = keys.searchsorted(key)
+                found[fields] = np.where(keys[place] == key, place, last.clip(max=-1))
         return found
 
     def _look_up(self, fields: tuple[str, ...], place: NDArray) -> Floats:
         """A tally's numbers as (columns, rows); for a multi-valued field, their mean."""
-        found = self.counts[fields][1].take(place.clip(-1).T, axis=1)  # (columns, slots, rows)
+        found = self.counts[fields].take(place.clip(-1).T, axis=1)  # (columns, slots, rows)
         if place.shape[1] == 1:
             return found[:, 0]
         used = (place != -2).sum(1, dtype=np.float32).clip(1)
@@ -243,7 +240,7 @@ class Counts:
         """
         windows, weight = self.schema["windows"], self.schema["smoothing"]
         size = len(windows)
-        overall = self.counts[()][1][: 2 * size].sum(1, keepdims=True)
+        overall = self.counts[()][: 2 * size].sum(1, keepdims=True)
         everything, base = overall[:size], logit((overall[size:] + 0.5) / (overall[:size] + 1))
 
         def lift(pos: Floats, n: Floats, expected: Floats) -> Floats:

@@ -77,6 +77,11 @@ class Schema:
         )
 
     @property
+    def counted(self) -> list[str]:
+        """The fields that tallies are keyed by, `user` first."""
+        return [keys[0] for keys in self.tallies if len(keys) == 1]
+
+    @property
     def context(self) -> list[str]:
         return [name for name in self.categorical + self.numeric if name.startswith("context:")]
 

@@ -23,7 +23,7 @@ COLUMNS = ["recall", "ndcg", "map", "coverage", "gini", "alone"]
 
 def _samples(project: Project, day: date, active: list[str]) -> list[dict[str, Any]]:
     chosen = np.random.default_rng(day.toordinal()).permutation(sorted(active))[:USERS].tolist()
-    files = state.spark_files(project, day, "history")
+    files = state.history_files(project, day)
     if not (chosen and files):
         return []
     histories = pq.read_table(

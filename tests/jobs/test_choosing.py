@@ -32,7 +32,7 @@ SETTINGS = QUICK | {"training": {"days": 3}}
 def warm(shop, tmp_path_factory):
     folder = tmp_path_factory.mktemp("choosing")
     shop.write(folder, **SETTINGS)
-    state.counts(reopen(folder), [jan(day) for day in range(1, 12)])
+    state.prepare(reopen(folder), [jan(day) for day in range(1, 12)])
     return folder
 
 

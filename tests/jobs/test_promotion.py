@@ -22,7 +22,7 @@ USELESS = [{"model": "gbdt", "trees": 1, "leaves": 2}]
 def warm(shop, tmp_path_factory):
     folder = tmp_path_factory.mktemp("promotion")
     shop.write(folder, **QUICK)
-    state.counts(reopen(folder), [jan(day) for day in range(1, 11)])
+    state.prepare(reopen(folder), [jan(day) for day in range(1, 11)])
     return folder
 
 

@@ -43,7 +43,7 @@ def hostile(shop):
 def warm(hostile, tmp_path_factory):
     folder = tmp_path_factory.mktemp("watching")
     hostile.write(folder, **SETTINGS)
-    state.counts(reopen(folder), [jan(day) for day in range(1, 12)])
+    state.prepare(reopen(folder), [jan(day) for day in range(1, 12)])
     for day in (8, 9):
         run_day(folder, jan(day))
     return folder

@@ -55,7 +55,7 @@ def up(tmp_path_factory):
     simulate(50_000, days=18, first_day=shift(YESTERDAY, -17)).write(
         folder, **SHORT, timezone=ZONE, schedule=schedule
     )
-    state.counts(reopen(folder), window(YESTERDAY, 19))  # Only to save time.
+    state.prepare(reopen(folder), window(YESTERDAY, 19))  # Only to save time.
 
     ports, log = (free_port(), free_port()), folder / "up.log"
     command = [
