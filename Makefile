@@ -38,3 +38,4 @@ bench: install .venv-peers/installed
 
 docs: install
 	$(BIN)/python scripts/config_reference.py > docs/config.md
+	$(BIN)/recmill schema > docs/config.schema.json

@@ -39,7 +39,7 @@ def projects() -> Iterator[tuple[Path, Config]]:
 
 def build(path: Path, config: Config, period: str, cron: str, steps: Sequence[Step]) -> DAG:
     """The DAG `<name>_<period>`, in which each step waits for all tasks of the one before."""
-    schedule = config.schedule
+    schedule, clicks = config.schedule, config.events.clicks
 
     def settings(step: Step, only: str | None = None) -> dict[str, Any]:
         return {
@@ -76,7 +76,7 @@ def build(path: Path, config: Config, period: str, cron: str, steps: Sequence[St
     ) as dag:
         waiting: dict[str, Any] = {
             "poke_interval": schedule.poll_minutes * 60,
-            "timeout": schedule.wait_hours * 3600,
+            "timeout": schedule.wait_hours * 3600 + (clicks.window_minutes * 60 if clicks else 0),
         }
         before: list[Job] = [Wait(**settings(READY), **waiting, mode="reschedule")]
         for step in steps:

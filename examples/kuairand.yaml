@@ -1,4 +1,5 @@
-# Short-video impressions: KuaiRand-Pure (Gao et al. 2022, CC BY-SA 4.0). See docs/benchmarks.md.
+# Short-video impressions: KuaiRand-Pure (Gao et al. 2022, CC BY-SA 4.0).
+# From https://kuairand.com; docs/benchmarks.md says which files.
 #   recmill run --config examples/kuairand.yaml --from 2022-05-06 --to 2022-05-08
 name: kuairand
 timezone: Asia/Shanghai

@@ -1,4 +1,5 @@
-# Film ratings from 0 to 10: MovieTweetings (Dooms et al. 2013, MIT). See docs/benchmarks.md.
+# Film ratings from 0 to 10: MovieTweetings (Dooms et al. 2013, MIT).
+# From https://github.com/sidooms/MovieTweetings, in snapshots/100K.
 #   recmill run --config examples/movietweetings.yaml --from 2013-08-24 --to 2013-08-25
 name: movietweetings
 home: .recmill/movietweetings

@@ -77,10 +77,14 @@ class Condition:
     def columns(self) -> list[str]:
         return [name for name, _ in self.uses]
 
+    @property
+    def numbers(self) -> list[str]:
+        return [name for name, use in self.uses if use == "number"]
+
     def added_to(self, rows: DataFrame) -> DataFrame:
         """`rows` with the condition's value in a column named after its key."""
         typed = {
-            f"{alias(name)}_{use}": READERS.get(use, lambda text: text)(F.col(alias(name)))
+            f"{alias(name)}_{use}": READERS.get(use, F.trim)(F.col(alias(name)))
             for name, use in self.uses
         }
         return rows.withColumns(typed).withColumn(self.key, F.expr(self.sql).cast("boolean"))
@@ -89,7 +93,7 @@ class Condition:
         """Reasons to reject a row: a value that is there, but is not what it is used as."""
         expected = {
             "number": "a number",
-            "truth": "0/1, true/false or yes/no (for other values write a condition, such as >= 4)",
+            "truth": f"0/1, true/false or yes/no (write a condition as `{self.key}`, such as >= 4)",
         }
         return {
             f"{name} is not {expected[use]}": ~values.absent(F.col(alias(name)))

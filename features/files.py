@@ -1,32 +1,25 @@
 """Users' files as one frame of text, with columns found by name."""
 
-import csv
-import glob
-import gzip
-import shutil
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from features.layout import Layout, folder_values, layout_of, list_files, matches, text_of
 from features.spark import col, literal_paths
+from features.staging import stage
 from recmill.config import Source
-from recmill.errors import InputError, NoFiles
+from recmill.errors import InputError
+from recmill.limits import MAX_COLUMNS, MAX_LINE
 from recmill.options import suggest
 
-SEPARATORS = [",", "\t", ";", "|", "::"]
-ENDINGS = {".parquet": "parquet", ".pq": "parquet"} | dict.fromkeys(
-    [".json", ".jsonl", ".ndjson"], "jsonl"
-)
 CORRUPT = "_recmill_corrupt"
+KEY = "_recmill_file"
 
 
 def alias(column: str) -> str:
@@ -34,69 +27,20 @@ def alias(column: str) -> str:
     return "c" + column.encode().hex()
 
 
-def list_files(source: Source) -> list[Path]:
-    """The source's files. Hidden ones, and markers such as `_SUCCESS`, are left out."""
-    exact = source.path.exists()
-    matches = [source.path] if exact else map(Path, glob.glob(str(source.path), recursive=True))  # noqa: PTH207
-    files = set()
-    for match in matches:
-        for file in match.rglob("*") if match.is_dir() else [match]:
-            parts = file.relative_to(match.parent).parts[1 if exact or match.is_dir() else 0 :]
-            if file.is_file() and not any(part.startswith((".", "_")) for part in parts):
-                files.add(file)
-    if not files:
-        raise NoFiles(f"{source.path}: no such file, or no files in it. Check `path`.")
-    return sorted(files)
-
-
 @dataclass(frozen=True)
-class Layout:
-    """What files must share to be read together."""
+class Wanted:
+    """A reader's columns."""
 
-    format: str
-    header: tuple[str, ...] = ()
-    separator: str = ""
-    schema: pa.Schema | None = None
+    required: list[str]
+    optional: list[str]
+    """Those that some files may lack, as when a column was added part-way through the history."""
+    numbers: list[str]
+    times: list[str]
+    """Those of `numbers` and `times` may be spelled in a local way."""
 
-
-def _layout(source: Source, file: Path) -> Layout | None:
-    """None for a file with nothing in it."""
-    kind = source.format or ENDINGS.get(Path(file.name.lower().removesuffix(".gz")).suffix, "csv")
-    if kind == "parquet":
-        schema = pq.read_schema(file).remove_metadata()
-        return Layout(kind, tuple(schema.names), schema=schema)
-    opener: Any = gzip.open if file.suffix == ".gz" else open
-    with opener(file, "rt", encoding=source.encoding, errors="replace") as stream:
-        first = next((line for line in stream if line.strip()), "").lstrip("\ufeff").rstrip("\r\n")
-    if not first:
-        return None
-    if kind == "jsonl":
-        return Layout(kind)
-
-    def split(separator: str) -> list[str]:
-        if len(separator) > 1:
-            return first.split(separator)
-        return next(csv.reader([first], delimiter=separator))
-
-    separator = source.separator or max(SEPARATORS, key=lambda s: len(split(s)))
-    return Layout(kind, tuple(source.columns or split(separator)), separator)
-
-
-def _readable(
-    files: list[Path], scratch: Path, source: Source
-) -> Iterator[tuple[Path, Path, Layout]]:
-    """Each file that has content, the copy of it that Spark can read, and its layout."""
-    for number, file in enumerate(files):
-        try:
-            copy = file
-            if file.name.lower().endswith(".parquet.gz"):  # Spark needs to seek in Parquet.
-                copy = scratch / f"{number}.parquet"
-                with gzip.open(file) as packed, copy.open("wb") as plain:
-                    shutil.copyfileobj(packed, plain)
-            if layout := _layout(source, copy):
-                yield file, copy, layout
-        except (OSError, EOFError, LookupError, csv.Error, pa.ArrowInvalid) as error:
-            raise InputError(f"{file} cannot be read: {error}") from None
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.required + self.optional))
 
 
 def _as_text(name: str, kind: T.DataType, arrow: pa.DataType) -> Column:
@@ -121,18 +65,22 @@ def _as_text(name: str, kind: T.DataType, arrow: pa.DataType) -> Column:
 
 
 def _open(
-    spark: SparkSession, source: Source, layout: Layout, files: list[Path]
+    spark: SparkSession, layout: Layout, quoted: bool, folder: Path
 ) -> tuple[DataFrame, list[tuple[str, Column]]]:
-    """A frame that has CORRUPT, and each of the files' columns by name, as text."""
-    paths = literal_paths(files)
+    """A frame that has KEY and CORRUPT, and each of the files' columns by name, as text."""
+    [path] = literal_paths([folder])
     reader = spark.read.options(columnNameOfCorruptRecord=CORRUPT)
-    if layout.schema:
-        rows = reader.parquet(*paths)
-        typed = [(f.name, f.dataType, layout.schema.field(f.name).type) for f in rows.schema]
-        return rows.withColumn(CORRUPT, F.lit(None)), [(t[0], _as_text(*t)) for t in typed]
+    if layout.schema is not None:
+        rows = reader.parquet(path)
+        own = [(f.name, rows.schema[f.name].dataType, f.type) for f in layout.schema]
+        return rows.withColumn(CORRUPT, F.lit(None)), [(t[0], _as_text(*t)) for t in own]
     if layout.format == "jsonl":
-        names = reader.json(paths, primitivesAsString=True).drop(CORRUPT).columns
-        places = names
+        found = reader.json(path, primitivesAsString=True).columns
+        names = places = [name for name in found if not name.startswith("_recmill_")]
+        if len(names) > MAX_COLUMNS:
+            raise InputError(
+                f"The JSON Lines have {len(names):,} keys; the limit is {MAX_COLUMNS:,}."
+            )
     else:
         names = list(layout.header)
         places = [f"p{n}" for n in range(len(names))]
@@ -140,63 +88,100 @@ def _open(
         T.StructType([T.StructField(p, T.StringType()) for p in [*places, CORRUPT]])
     )
     if layout.format == "jsonl":
-        rows = reader.json(paths)
+        rows = reader.json(path)
     else:
         rows = reader.csv(
-            paths,
-            sep=layout.separator,
-            header=source.columns is None,
-            encoding=source.encoding,
-            multiLine=True,
+            path,
+            sep=layout.separator.replace("\\", "\\\\"),
+            multiLine=quoted,
             escape='"',
-            quote='"' if len(layout.separator) == 1 else "",
+            quote='"' if quoted else "",
+            ignoreLeadingWhiteSpace=layout.padded,
+            ignoreTrailingWhiteSpace=layout.padded,
+            maxCharsPerColumn=MAX_LINE,
         )
     return rows, [(name, col(place)) for name, place in zip(names, places, strict=True)]
 
 
-def _find(wanted: str, columns: list[tuple[str, Column]], file: Path) -> Column:
-    """By exact name, or else ignoring letter case and outer spaces."""
-    found = [value for name, value in columns if name == wanted] or [
-        value for name, value in columns if name.strip().casefold() == wanted.casefold()
-    ]
-    if len(found) > 1:
-        raise InputError(f"{file} has {len(found)} columns named {wanted!r}; rename the others.")
-    if not found:
-        names = [name[:40] for name, _ in columns[:40]]
-        raise InputError(
-            f"{file} has no column {wanted!r}; {suggest(wanted, names)}\n"
-            "If those are not its column names, set `columns`, `separator` or `encoding`."
-        )
-    return found[0]
+def absent(file: Path, wanted: str, names: list[str]) -> InputError:
+    return InputError(
+        f"{file} has no column {wanted!r}; {suggest(wanted, [name[:40] for name in names[:40]])}\n"
+        "If those are not its column names, set `columns`, `separator` or `encoding`."
+    )
+
+
+def _elsewhere(source: Source, wanted: Wanted, name: str) -> bool:
+    """Whether any file has the column. JSON Lines have no header, so their text is searched."""
+    for file in reversed(list_files(source)):
+        if layout := layout_of(source, file, wanted.names):
+            if matches(name, [*layout.header, *folder_values(file)]):
+                return True
+            if layout.format == "jsonl":
+                with text_of(source, file) as text:
+                    if f'"{name}"' in text.read(MAX_LINE):
+                        return True
+    return False
 
 
 def read_text(
-    spark: SparkSession, source: Source, files: dict[Path, str], needed: list[str], scratch: Path
+    spark: SparkSession,
+    source: Source,
+    files: dict[Path, str],
+    wanted: Wanted,
+    scratch: Path,
+    sample: int | None = None,
 ) -> DataFrame | None:
-    """The rows of `files`, which maps each to a key; None if all are empty.
+    """All rows of `files`, which maps each to a key, or about `sample` of each; None if empty.
 
-    The frame has `alias(name)` for each needed column, `file` (the key), `row` (the whole row, to
+    The frame has `alias(name)` for each wanted column, `file` (the key), `row` (the whole row, to
     show if it is rejected) and `malformed`.
     """
-    groups: dict[Layout, dict[Path, Path]] = defaultdict(dict)
-    for file, copy, layout in _readable(list(files), scratch, source):
-        groups[layout][copy] = file
-    frames = []
-    for layout, group in groups.items():
-        rows, columns = _open(spark, source, layout, list(group))
-        path = F.url_decode(F.regexp_replace(F.input_file_name(), r"\+", "%2B"))
-        keys = F.create_map(*(F.lit(s) for c, f in group.items() for s in (str(c), files[f])))
-        example = next(iter(group.values()))
+    groups: dict[tuple[Layout, bool, tuple[str, ...]], list[Path]] = defaultdict(list)
+    for file, key in files.items():
+        if layout := layout_of(source, file, wanted.names):
+            staged = scratch / key / "rows"
+            values = {n: v for n, v in folder_values(file).items() if matches(n, wanted.names)}
+            form = *stage(source, file, layout, staged, sample), tuple(values)
+            groups[form].append(file)
+            # Spark reads the key and the folders' values from the path, at no cost for each row.
+            parts = (
+                f"_recmill_{n}=x{value.encode().hex()}" for n, value in enumerate(values.values())
+            )
+            place = Path(scratch, str(list(groups).index(form)), f"{KEY}={key}", *parts)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            staged.parent.rename(place)
+
+    frames, found, lacking = [], set(), {}
+    for number, ((layout, quoted, folders), group) in enumerate(groups.items()):
+        rows, columns = _open(spark, layout, quoted, scratch / str(number))
         whole = F.to_json(F.struct(*(value.alias(name) for name, value in columns)))
+        names, chosen = [name for name, _ in columns], {}
+        for name in wanted.names:
+            own = [columns[n][1] for n in matches(name, names)]
+            if len(own) > 1 and layout.header:
+                raise InputError(
+                    f"{group[0]} has {len(own)} columns named {name!r}; rename the others."
+                )
+            own = own or [
+                F.unhex(F.substr(f"_recmill_{n}", F.lit(2))).cast("string")
+                for n in matches(name, folders)
+            ]
+            if own:
+                found.add(name)
+            else:
+                lacking[name] = absent(group[0], name, names)
+                if name in wanted.required:
+                    raise lacking[name]
+            chosen[alias(name)] = F.coalesce(*own, F.lit(None).cast("string"))
         frames.append(
             rows.select(
-                *(
-                    _find(name, columns, example).alias(alias(name))
-                    for name in dict.fromkeys(needed)
-                ),
-                keys[F.regexp_replace(path, "^file:/+", "/")].alias("file"),
+                *(value.alias(name) for name, value in chosen.items()),
+                F.col(KEY).alias("file"),
                 F.coalesce(F.col(CORRUPT), whole).alias("row"),
                 F.col(CORRUPT).isNotNull().alias("malformed"),
             )
         )
+    for name in sorted(lacking.keys() - found):
+        if not _elsewhere(source, wanted, name):
+            raise lacking[name]
     return reduce(DataFrame.unionByName, frames) if frames else None

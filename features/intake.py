@@ -1,5 +1,6 @@
 """Sorting each file's rows into kept and rejected ones. The log and both tables come this way."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +9,21 @@ from typing import Any, Protocol
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
-from features import values
-from features.files import alias, read_text
+from features import spelling, values
+from features.files import Wanted, alias, read_text
 from features.spark import read, row_hash
+from features.staging import CUT
 from recmill.config import Numeric, Source
 from recmill.errors import InputError
+from recmill.limits import MAX_FIELD, MAX_LINE
 from recmill.warehouse import Output
 
-REJECTED = "rejected"
+KEPT, REJECTED = "kept", "rejected"
+LIMIT = ", which is the limit"
+"""The end of a reason that stops the run, however few rows it has."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Reading:
     rows: DataFrame
     columns: dict[str, Column]
     part: Column
-    """The folder that a kept row goes to."""
+    """What kept rows are counted and later picked by: for events, their day."""
     problems: dict[str, Column]
     """Reasons to reject a row, first to last."""
 
@@ -38,7 +43,7 @@ class Reader(Protocol):
     def source(self) -> Source: ...
 
     @property
-    def needed(self) -> list[str]: ...
+    def wanted(self) -> Wanted: ...
 
     @property
     def kind(self) -> str:
@@ -61,13 +66,20 @@ def category(column: str) -> Column:
     return F.when(F.lower(text).isin("true", "false"), F.lower(text)).when(text != "", text)
 
 
+def length_problems(*columns: str) -> dict[str, Column]:
+    return {
+        f"{name} has over {MAX_FIELD:,} characters{LIMIT}": F.length(text_of(name)) > MAX_FIELD
+        for name in columns
+    }
+
+
 def id_problems(*columns: str) -> dict[str, Column]:
-    problems = {}
+    problems = length_problems(*columns)
     for column in columns:
         problems[f"{column} is empty"] = values.blank(text_of(column))
-        # Undecodable bytes all become U+FFFD, which would merge different ids.
+        # An earlier tool turns all bytes that it cannot decode into U+FFFD, which merges ids.
         garbled = text_of(column).contains("\ufffd") | ~F.is_valid_utf8(text_of(column))
-        problems[f"{column} has bytes that are not in the file's `encoding`"] = garbled
+        problems[f"{column} was garbled by a wrong encoding"] = garbled
     return problems
 
 
@@ -79,40 +91,78 @@ def number_problems(numbers: Iterable[Numeric]) -> dict[str, Column]:
     }
 
 
-def part_of(output: Output, part: str) -> Path:
-    return output.path / f"part={part}"
+def rows_of(output: Output, fate: str = KEPT) -> Path:
+    """The folder of a file's kept rows, which are sorted by `part`, or of its rejected ones."""
+    return output.path / f"fate={fate}"
 
 
-def take_in(
-    spark: SparkSession, reader: Reader, files: dict[Path, str], forgotten: list[str], folder: Path
-) -> dict[str, Output]:
-    """An output for each file, by its key.
+@dataclass(frozen=True)
+class Intake:
+    files: dict[Path, str]
+    """The files to read, each with its key."""
+    forgotten: list[str]
+    """Rows of users whose id has one of these SHA-256s are neither kept nor counted."""
+    styles: set[str]
+    """The local spellings that the source's other files have."""
+    sample: int | None = None
+    """About so many rows of each file, in place of all."""
 
-    Its meta has `parts` (the rows and digest of each) and `rejected` (by reason, the rows and an
-    example). Rows of users whose id has a SHA-256 in `forgotten` are neither kept nor counted.
-    """
-    metas: dict[str, dict[str, Any]] = {
-        key: {"parts": {}, "rejected": {}} for key in files.values()
-    }
-    with TemporaryDirectory(dir=folder) as scratch:
-        try:
-            if text := read_text(spark, reader.source, files, reader.needed, Path(scratch)):
-                text = text.where(F.col("row").rlike(r"[^\s{},;|]"))  # Spreadsheets' empty rows.
-                if forgotten and reader.user:
-                    user = F.sha2(F.coalesce(text_of(reader.user), F.lit("")), 256)
-                    text = text.where(~user.isin(forgotten))
-                for row in _write(reader.read(text), folder / "rows").collect():
-                    meta = metas[row["file"]]
-                    if row["reason"]:
-                        meta[REJECTED][row["reason"]] = {"rows": row["rows"], "example": row["row"]}
-                    else:
-                        meta["parts"][row["part"]] = {"rows": row["rows"], "digest": row["digest"]}
-        except (PySparkException, Py4JJavaError) as error:
-            raise _explained(error, reader.source) from None
-    return {key: Output(folder / "rows" / f"file={key}", meta=meta) for key, meta in metas.items()}
+    def _totals(self, reader: Reader, text: DataFrame, folder: Path) -> tuple[list[Row], dict]:
+        """Most files are spelled plainly, so that is tried first."""
+        wanted, source = reader.wanted, reader.source
+        if not (self.styles - {"point"} or source.decimal):
+            totals = _write(reader.read(text), folder)
+            if not any(re.search("is not a (number|time)", row["reason"] or "") for row in totals):
+                return totals, {}
+        styles = spelling.settle(text, source, wanted, self.files, self.styles)
+        return _write(reader.read(spelling.respelled(text, wanted, styles)), folder), styles
+
+    def take(self, spark: SparkSession, reader: Reader, folder: Path) -> dict[str, Output]:
+        """An output for each file, by its key.
+
+        Its meta has `parts` (the rows, digest and last time of each), `rejected` (by reason, the
+        rows and an example), `styles` and `cut` (whether it is a sample).
+        """
+        files, wanted, totals, styles = self.files, reader.wanted, list[Row](), dict[str, list]()
+        with TemporaryDirectory(dir=folder) as scratch:
+            try:
+                if text := read_text(
+                    spark, reader.source, files, wanted, Path(scratch), self.sample
+                ):
+                    # Spreadsheets have empty rows. The first test spares the second's cost.
+                    filled = ~values.blank(text_of(wanted.required[0])) & ~F.col("malformed")
+                    bare = F.regexp_replace("row", r'"([^"\\]|\\.)*":|\\t', "")
+                    text = text.where(filled | bare.rlike(r'[^\s{},;|:"]'))
+                    if self.forgotten and reader.user:
+                        user = F.sha2(F.coalesce(text_of(reader.user), F.lit("")), 256)
+                        text = text.where(~user.isin(self.forgotten))
+                    totals, styles = self._totals(reader, text, folder / "rows")
+            except (PySparkException, Py4JJavaError) as error:
+                raise _explained(error, reader.source, files) from None
+            cut = "".join(map(str, Path(scratch).rglob(CUT)))
+        metas: dict[str, dict[str, Any]] = {
+            key: {"parts": {}, REJECTED: {}, "styles": styles.get(key, []), "cut": key in cut}
+            for key in files.values()
+        }
+        for row in totals:
+            meta, reason = metas[row["file"]], row["reason"]
+            if not reason:
+                meta["parts"][row["part"]] = {
+                    name: row[name] for name in ("rows", "digest", "last")
+                }
+            elif reason.endswith(LIMIT):
+                [file] = (file for file, key in files.items() if key == row["file"])
+                raise InputError(
+                    f"{file}: {reason}, in {row['row']!r}... Mend or remove such rows."
+                )
+            else:
+                meta[REJECTED][reason] = {"rows": row["rows"], "example": row["row"]}
+        return {
+            key: Output(folder / "rows" / f"file={key}", meta=meta) for key, meta in metas.items()
+        }
 
 
-def _write(reading: Reading, folder: Path) -> DataFrame:
+def _write(reading: Reading, folder: Path) -> list[Row]:
     """Write the rows, and return their totals by file, part and reason."""
     malformed = "the row is cut short, has extra fields or has an unclosed quote"
     problems = {malformed: F.col("malformed"), **reading.problems}
@@ -122,10 +172,13 @@ def _write(reading: Reading, folder: Path) -> DataFrame:
         *(value.alias(name) for name, value in reading.columns.items()),
         "reason",
         F.when(rejected, F.col("row")).alias("row"),
+        F.when(~rejected, reading.part.cast("string")).alias("part"),
         "file",
-        F.when(rejected, REJECTED).otherwise(reading.part.cast("string")).alias("part"),
+        F.when(rejected, REJECTED).otherwise(KEPT).alias("fate"),
     )
-    rows.write.partitionBy("file", "part").parquet(str(folder))
+    # In small row groups by part, so that a day is read alone from a file of many.
+    writer = rows.sortWithinPartitions("file", "fate", "part").write.partitionBy("file", "fate")
+    writer.option("parquet.block.size", 2**23).parquet(str(folder), mode="overwrite")
     # An unclosed quote swallows the lines after it, and each of them is a lost row.
     lines = F.coalesce(F.regexp_count(F.btrim("row", F.lit("\r\n")), F.lit("\n")), F.lit(0)) + 1
     return (
@@ -134,18 +187,25 @@ def _write(reading: Reading, folder: Path) -> DataFrame:
         .agg(
             F.sum(lines).alias("rows"),
             F.sum(row_hash(reading.columns)).cast("string").alias("digest"),
+            F.max("time" if "time" in reading.columns else F.lit(0)).alias("last"),
             F.min(F.substring("row", 1, 300)).alias("row"),
         )
+        .collect()
     )
 
 
-def _explained(error: Exception, source: Source) -> Exception:
+def _explained(error: Exception, source: Source, files: dict[Path, str]) -> Exception:
     """An InputError if Spark failed on the user's files or expressions."""
     text = str(error)
-    if isinstance(error, AnalysisException) or "DATETIME_PATTERN" in text:
-        first = text.split("SQLSTATE")[0].strip()
-        return InputError(f"{source.path}: check `label`, `where` and `time_format`. {first}")
+    file = next((file for file, key in files.items() if key in text), source.path)
+    if "TextParsingException" in text:
+        return InputError(f"{file} has a quote that is not closed within {MAX_LINE:,} characters.")
     if "FAILED_READ_FILE" in text:
-        file = text.split("while reading file ")[1].split()[0].rstrip(".")
         return InputError(f"{file} is damaged or cut short; deliver it again.")
+    if isinstance(error, AnalysisException) or re.search(
+        "DATETIME_PATTERN|INVALID_PARAMETER", text
+    ):
+        first = text.split("SQLSTATE")[0].strip().splitlines()[-1]
+        first = re.sub(r"\bc((?:[0-9a-f]{2})+)_\w+", lambda m: bytes.fromhex(m[1]).decode(), first)
+        return InputError(f"{source.path}: check `label`, `where` and `time_format`. {first}")
     return error

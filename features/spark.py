@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
@@ -65,7 +67,17 @@ def session(config: Config) -> SparkSession:
         "spark.sql.ansi.enabled": False,
         "spark.sql.caseSensitive": True,
     }
-    return SparkSession.builder.config(map={**settings, **config.spark.conf, **fixed}).getOrCreate()
+    try:
+        return SparkSession.builder.config(
+            map={**settings, **config.spark.conf, **fixed}
+        ).getOrCreate()
+    except (PySparkException, Py4JJavaError) as error:
+        if config.spark.is_cluster and "parse Master URL" not in str(error):
+            raise  # An outage, which a retry may outlast.
+        cause = str(getattr(error, "java_exception", error)).splitlines()[0]
+        raise InputError(
+            f"Spark did not start. It needs Java 17 or newer; check JAVA_HOME and `spark`. {cause}"
+        ) from None
 
 
 def col(name: str) -> Column:

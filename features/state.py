@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from features import tables
@@ -37,6 +37,10 @@ def tallies(
 def write_history(events: DataFrame, schema: Schema, days: list[date], folder: Path) -> None:
     """Each user's latest positive items, newest first."""
     positives = events.where("label = 1").select("day", "user", "time", "item").repartition("user")
+    newest = Window.partitionBy("user", "day").orderBy(F.desc("time"), F.desc("item"))
+    # Cut first, or a bot's whole day would be copied into every window.
+    positives = positives.withColumn("nth", F.row_number().over(newest))
+    positives = positives.where(F.col("nth") <= schema.history)
     ordered = F.sort_array(F.collect_list(F.struct("time", "item")), asc=False)
     latest = F.slice(ordered, 1, schema.history)["item"]
     rows = into_windows(positives, days, schema.windows[-1]).groupBy("day", "user")

@@ -8,10 +8,20 @@ from pyspark.sql import functions as F
 
 from features import values
 from features.conditions import Condition
-from features.intake import Reading, category, id_problems, number_problems, text_of
+from features.files import Wanted
+from features.intake import (
+    LIMIT,
+    Reading,
+    category,
+    id_problems,
+    length_problems,
+    number_problems,
+    text_of,
+)
 from features.spark import col, read, row_hash
 from recmill.config import Table
 from recmill.errors import InputError
+from recmill.limits import MAX_LISTED
 from recmill.schema import MAX_VALUES, field, magnitude
 from recmill.warehouse import Output
 
@@ -24,7 +34,7 @@ def _several(column: str, separator: str) -> Column:
     text = text_of(column)
     split = F.split(text, "".join(f"\\x{{{ord(c):x}}}" for c in separator))
     parts = F.transform(F.coalesce(F.from_json(text, "array<string>"), split), lambda p: F.trim(p))
-    return F.slice(F.array_distinct(F.filter(parts, lambda part: part != "")), 1, MAX_VALUES)
+    return F.filter(parts, lambda part: part != "")
 
 
 def _size(number: Column) -> Column:
@@ -41,23 +51,30 @@ class TableReader:
         self.user = source.id if side == "user" else None
         self.title, available = (getattr(source, key, None) for key in EXTRAS)
         self.available = Condition(available, "available", "items") if available else None
-        self.needed = [
-            source.id,
-            *source.attributes,
-            *filter(None, [source.valid_from, self.title]),
-        ]
-        self.needed += self.available.columns if self.available else []
+        dated, stocked = list(filter(None, [source.valid_from])), self.available
+        self.wanted = Wanted(
+            [source.id, *dated, *(stocked.columns if stocked else [])],
+            [*source.attributes, *filter(None, [self.title])],
+            [*(n.column for n in source.numeric), *(stocked.numbers if stocked else [])],
+            [] if source.time_format else dated,
+        )
 
     def read(self, text: DataFrame) -> Reading:
         source, side = self.source, self.kind
         problems = id_problems(source.id) | number_problems(source.numeric)
+        problems |= length_problems(*source.categorical)
         columns = {"id": text_of(source.id), "from": F.lit(None).cast("long")}
         if source.valid_from:
-            columns["from"] = values.micros(text_of(source.valid_from))
+            columns["from"] = values.micros(text_of(source.valid_from), source.time_format)
             unread = ~values.blank(text_of(source.valid_from)) & columns["from"].isNull()
-            problems[f"{source.valid_from} is not an ISO or epoch time"] = unread
+            problems[f"{source.valid_from} is not a time (set `time_format`)"] = unread
         columns |= {field(side, name): category(name) for name in source.categorical}
-        columns |= {field(side, name): _several(name, sep) for name, sep in source.multi.items()}
+        for name, separator in source.multi.items():
+            listed = _several(name, separator)
+            problems[f"{name} has over {MAX_LISTED:,} values{LIMIT}"] = F.size(listed) > MAX_LISTED
+            columns[field(side, name)] = F.slice(
+                F.array_distinct(F.slice(listed, 1, MAX_LISTED)), 1, MAX_VALUES
+            )
         for numeric in source.numeric:
             name, number = field(side, numeric.column), values.number(text_of(numeric.column))
             columns |= {name: number.cast("float"), magnitude(name): _size(number)}
@@ -74,7 +91,7 @@ class TableReader:
 
 def clean(spark: SparkSession, source: Table, side: str, parts: list[Path], folder: Path) -> Output:
     """Each row holds from `first_day` to before `end_day`; `hash` is of its features."""
-    rows = read(spark, parts).drop("reason", "row").distinct()
+    rows = read(spark, parts).drop("reason", "row", "part").distinct()
     if twice := rows.groupBy("id", "from").count().where("count > 1").orderBy("id").first():
         raise InputError(
             f"{source.path} lists the {side} {twice['id']!r} {twice['count']} times, with different"

@@ -63,7 +63,7 @@ def contexts(project: Project, day: date, users: pa.Array | pa.ChunkedArray) -> 
 
 def _learn(project: Project, day: date, events: Output, folder: Path) -> Output:
     rounds = ingest.read(events).sort_by(ingest.ORDER)
-    if not project.config.events.label:  # No log says what was passed over, so that is drawn.
+    if not project.config.events.labelled:  # No log says what was passed over, so that is drawn.
         rng = np.random.default_rng([project.config.seed, day.toordinal()])
         on_offer = pc.unique(rounds["item"]).sort()
         rounds = sources.sampled(rounds, on_offer, project.config.training.negatives, rng).table
@@ -80,7 +80,7 @@ def _days(project: Project, day: date) -> list[Output]:
     config, found = project.config, []
     for d, events in ingest.events(project, window(day, settings(project).days)).items():
         tables = _dim(project) > 1 and ingest.attributes_digest(project, d)
-        drawn = not config.events.label and (config.seed, config.training.negatives)
+        drawn = not config.events.labelled and (config.seed, config.training.negatives)
         inputs = fingerprint(events.digest, tables, drawn)
         found.append(
             project.warehouse.ensure("bandit", d, inputs, partial(_learn, project, d, events))

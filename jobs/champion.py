@@ -30,8 +30,11 @@ SCORES = "champion-scores"
 def contract(project: Project) -> str:
     """Two rankers can be compared when they share this: one label, and one layout of state."""
     config = project.config
-    rows = config.events.label or (
-        config.recommend.exclude_seen if project.schema.channels else config.training.negatives
+    clicks = config.events.clicks and config.events.clicks.window_minutes
+    rows = (
+        config.events.label
+        or clicks
+        or (config.recommend.exclude_seen if project.schema.channels else config.training.negatives)
     )
     return fingerprint(rows, project.schema.json(), STATE_FORMAT)
 

@@ -32,7 +32,7 @@ OF_PROBABILITIES = [
 
 def read(file: Path, names: dict[str, str], by: list[str]) -> pd.DataFrame:
     """Columns under the keys of `names`, and `by:<column>`. `item` and `model` may be absent."""
-    frame, found = table_in(file), {}
+    frame, found = table_in(file, list(names.values())), {}
     for key, name in (names | {f"by:{name}": name for name in by}).items():
         if name.casefold() in frame or key not in ("item", "model") or name != key:
             found[key] = column_in(file, frame, name, f"--{key.partition(':')[0]}")

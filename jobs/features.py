@@ -31,7 +31,7 @@ def _beside(features: pa.Table, rows: pa.Table) -> pa.Table:
 def _sampling(project: Project) -> tuple[int, int] | None:
     """In a log of positives: the seed, and a day's rows or each positive's negatives."""
     config, training = project.config, project.config.training
-    if config.events.label:
+    if config.events.labelled:
         return None
     daily = max(training.max_rows // training.days, 1)
     return config.seed, daily if project.schema.channels else training.negatives

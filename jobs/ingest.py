@@ -1,37 +1,64 @@
 """Step `ingest`: files to clean events by day, and the item and user tables."""
 
+import math
 from collections import defaultdict
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
 
 from features import events as clean_events
 from features import intake
 from features import tables as clean_tables
 from features.events import Extra
-from features.files import list_files
+from features.layout import list_files
 from jobs import rejects
 from jobs.project import Project, log, once
 from recmill import forgotten
-from recmill.days import window
+from recmill.days import shift, span, window
 from recmill.errors import InputError
+from recmill.limits import MAX_YEARS
 from recmill.warehouse import Output, fingerprint
 
 ORDER = [(name, "ascending") for name in ("time", "user", "item")]
 """Of events, wherever a result must not depend on how the files were laid out."""
+ORPHANS = "clicks_without_impression"
+SAMPLED_FILES = 60
+
+
+class Part(NamedTuple):
+    """A file's rows of one day."""
+
+    file: Path
+    rows_in: Path
+    rows: int
+    last: int
+
+
+Parts = dict[date, dict[str, Part]]
+"""For each day of a log, its parts by their digest. A file delivered twice counts once."""
 
 
 def _taken_in(project: Project, reader: intake.Reader) -> dict[Path, Output]:
     """Each of the source's files, sorted into parts. Only new and changed ones are read."""
-    source = reader.source
+    source, sample = reader.source, None
     hashes = forgotten.hashes(project.warehouse) if reader.user else []
     settings = fingerprint(
-        source.model_dump(exclude={"path", "max_rejected"}), project.config.timezone, hashes
+        source.model_dump(exclude={"path", "max_rejected", "clicks"}),
+        project.config.timezone,
+        hashes,
+        bool(getattr(source, "clicks", None)),
     )
     keys = {file: fingerprint(file, reader.kind) for file in list_files(source)}
+    if project.sample and reader.kind in ("events", "clicks"):
+        chosen = np.linspace(0, len(keys) - 1, SAMPLED_FILES).round()
+        keys = {file: key for n, (file, key) in enumerate(keys.items()) if n in chosen}
+        sample = project.sample // len(keys)
     wanted = {}
     for file, key in keys.items():
         stat = file.stat()
@@ -41,12 +68,16 @@ def _taken_in(project: Project, reader: intake.Reader) -> dict[Path, Output]:
         stale = set(missing)
         files = {file: key for file, key in keys.items() if key in stale}
         log.info("Reading %d of the %d files of %s", len(files), len(keys), source.path.name)
-        outputs = intake.take_in(project.spark, reader, files, hashes, folder)
+        others = (
+            project.warehouse.find("files", key, wanted[key]) for key in wanted.keys() - stale
+        )
+        styles = {style for other in others if other for style in other.meta["styles"]}
+        outputs = intake.Intake(files, hashes, styles, sample).take(project.spark, reader, folder)
         for file, key in files.items():
             rejects.publish(project.warehouse.rejected(file, reader.kind), file, outputs[key])
         return outputs
 
-    outputs = project.warehouse.ensure_all("files", wanted, build)
+    outputs = project.warehouse.ensure_all("files", wanted, build, f"files-{reader.kind[:6]}")
     by_file = {file: outputs[key] for file, key in keys.items()}
     rejects.check(project.warehouse, reader.kind, by_file, project.config.events.max_rejected)
     if not any(output.meta["parts"] for output in outputs.values()):
@@ -61,34 +92,82 @@ def log_files(project: Project, *extras: Extra) -> dict[Path, Output]:
 
 
 @once
-def parts(project: Project, *extras: Extra) -> dict[date, dict[str, Path]]:
-    """For each day of the log, its parts by their digest. A file delivered twice counts once."""
-    found: dict[date, dict[str, Path]] = defaultdict(dict)
-    for output in log_files(project, *extras).values():
+def click_files(project: Project) -> dict[Path, Output]:
+    clicks = project.config.events.clicks
+    return _taken_in(project, clean_events.EventReader.of_clicks(clicks)) if clicks else {}
+
+
+def _by_day(files: dict[Path, Output]) -> Parts:
+    found: Parts = defaultdict(dict)
+    for file, output in files.items():
         for day, part in output.meta["parts"].items():
-            found[date.fromisoformat(day)][part["digest"]] = intake.part_of(output, day)
+            own = Part(file, intake.rows_of(output), part["rows"], part["last"])
+            found[date.fromisoformat(day)][part["digest"]] = own
+    if found and (max(found) - min(found)).days > MAX_YEARS * 365.25:
+        ends = (f"{d} in {next(iter(found[d].values())).file}" for d in (min(found), max(found)))
+        raise InputError(
+            f"The log runs from {' to '.join(ends)}, and the limit is {MAX_YEARS} years. Mend the"
+            " stray times, or leave them out with `where`."
+        )
     return dict(found)
+
+
+@once
+def parts(project: Project, *extras: Extra) -> Parts:
+    return _by_day(log_files(project, *extras))
+
+
+@once
+def click_parts(project: Project) -> Parts:
+    return _by_day(click_files(project))
 
 
 @once
 def sizes(project: Project) -> dict[date, int]:
     """Each day's rows, before copies of an event are merged."""
-    found: dict[date, dict[str, int]] = defaultdict(dict)
-    for output in log_files(project).values():
-        for day, part in output.meta["parts"].items():
-            found[date.fromisoformat(day)][part["digest"]] = part["rows"]
-    return {day: sum(rows.values()) for day, rows in found.items()}
+    return {day: sum(part.rows for part in own.values()) for day, own in parts(project).items()}
+
+
+def _rows(project: Project, by_day: Parts, days: list[date]) -> DataFrame:
+    folders = {part.rows_in for day in days for part in by_day.get(day, {}).values()}
+    any_one = [part.rows_in for part in next(iter(by_day.values())).values()]  # For its columns.
+    return clean_events.read_parts(project.spark, sorted(folders) or any_one, days)
 
 
 def events(project: Project, days: list[date], *extras: Extra) -> dict[date, Output]:
     """Clean events of those of the days that have any, with `rows`, `positives` and `users`."""
-    by_day = parts(project, *extras)
-    wanted = {day: fingerprint(sorted(by_day[day]), *extras) for day in days if day in by_day}
+    shown, clicked, clicks = (
+        parts(project, *extras),
+        click_parts(project),
+        project.config.events.clicks,
+    )
+    minutes = clicks.window_minutes if clicks else 0
+    # A day that the clocks shorten has 23 hours.
+    reach = math.ceil(minutes / (23 * 60))
+
+    def around(day: date) -> list[date]:
+        return span(shift(day, -reach), shift(day, reach))
+
+    wanted = {
+        day: fingerprint(
+            [(sorted(shown.get(d, [])), sorted(clicked.get(d, []))) for d in around(day)],
+            minutes,
+            extras,
+        )
+        for day in days
+        if day in shown
+    }
 
     def build(missing: list[date], folder: Path) -> dict[date, Output]:
         log.info("Cleaning the events of %s", named(missing))
-        paths = [path for day in missing for path in by_day[day].values()]
-        return clean_events.clean(project.spark, paths, missing, folder)
+        needed = sorted({d for day in missing for d in around(day)})
+        rows, orphans = _rows(project, shown, needed), dict[date, int]()
+        if clicks:
+            rows, orphans = clean_events.attributed(rows, _rows(project, clicked, needed), minutes)
+        outputs = clean_events.clean(rows, missing, folder)
+        for day, output in outputs.items():
+            output.meta.update({ORPHANS: orphans.get(day, 0)} if clicks else {})
+        return outputs
 
     return project.warehouse.ensure_all("events", wanted, build)
 
@@ -104,12 +183,10 @@ def table_files(project: Project, side: str) -> dict[Path, Output]:
 
 
 @once
-def _table(project: Project, side: str) -> Output:
+def table(project: Project, side: str) -> Output:
     source, part = project.config.tables()[side], clean_tables.PART
     files = table_files(project, side).values()
-    found = {
-        f.meta["parts"][part]["digest"]: intake.part_of(f, part) for f in files if f.meta["parts"]
-    }
+    found = {f.meta["parts"][part]["digest"]: intake.rows_of(f) for f in files if f.meta["parts"]}
 
     def build(folder: Path) -> Output:
         return clean_tables.clean(project.spark, source, side, list(found.values()), folder)
@@ -119,12 +196,12 @@ def _table(project: Project, side: str) -> Output:
 
 def tables(project: Project) -> dict[str, Output]:
     """The side tables that are set, under `item` and `user`."""
-    return {side: _table(project, side) for side in project.config.tables()}
+    return {side: table(project, side) for side in project.config.tables()}
 
 
 @once
 def _whole(project: Project, side: str) -> pa.Table:
-    return pq.read_table(_table(project, side).path).sort_by("id")
+    return pq.read_table(table(project, side).path).sort_by("id")
 
 
 def _holding(day: date) -> pc.Expression:
@@ -161,14 +238,18 @@ def attributes_digest(project: Project, day: date) -> str:
     return fingerprint(sums)
 
 
+def rejected(project: Project) -> int:
+    return rejects.count(log_files(project)) + rejects.count(click_files(project))
+
+
 def named(days: list[date]) -> str:
     return str(days[0]) if len(days) == 1 else f"{len(days)} days, {min(days)} to {max(days)}"
 
 
 def run(project: Project, day: date) -> None:
     tables(project)
-    if rejected := rejects.count(log_files(project)):
-        log.info(f"{rejected:,} rows of the log are rejected")
+    if lost := rejected(project):
+        log.info(f"{lost:,} rows of the log are rejected")
     totals = events(project, window(day, project.schema.windows[-1])).get(day)
     if totals:
         meta = totals.meta
@@ -176,6 +257,8 @@ def run(project: Project, day: date) -> None:
             f"{day}: {meta['rows']:,} events, {meta['positives']:,} positive,"
             f" from {meta['users']:,} users"
         )
+        if meta.get(ORPHANS):
+            log.info(f"{day}: {meta[ORPHANS]:,} clicks have no impression in their window")
     else:
         known = parts(project)
         log.info("%s has no events. The log runs from %s to %s.", day, min(known), max(known))

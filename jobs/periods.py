@@ -50,7 +50,7 @@ def periods(project: Project, day: date) -> Periods:
     def classes(days: list[date]) -> int:
         """The size of the smaller class. Negatives that will be sampled are not short."""
         positives, rows = (sum(totals[d][name] for d in days) for name in ("positives", "rows"))
-        return int(min(positives, rows - positives) if config.events.label else positives)
+        return int(min(positives, rows - positives) if config.events.labelled else positives)
 
     if day not in totals:
         raise Skip(f"{day} has no events")
@@ -62,7 +62,9 @@ def periods(project: Project, day: date) -> Periods:
     length = days_to_test(week, len(totals) - 1, config.gate)
     train = [d for d in window(shift(day, -length), config.training.days) if d in totals]
     # Negatives are drawn from the items of earlier days, so the log's first day has none.
-    usable = train if config.events.label else [d for d in train if d != min(ingest.parts(project))]
+    usable = (
+        train if config.events.labelled else [d for d in train if d != min(ingest.parts(project))]
+    )
     if classes(usable) < config.training.min_positives:
         raise Skip(
             f"too little history: the {len(usable)} days to train on have {classes(usable)} rows"

@@ -23,8 +23,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Project:
     """It lists the input files once, so all of its steps work on the same data."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, sample: int | None = None) -> None:
         self.config = config
+        self.sample = sample
+        """If given, only about so many rows of the log are read."""
         self.warehouse = Warehouse(config.home)
         self.schema = Schema.of(config)
         self.known: dict[tuple[Any, ...], Any] = {}

@@ -32,6 +32,7 @@ def _paths(project: Project, retained_from: date, needed_from: date) -> list[Pat
     analysed = [e for e in project.config.experiments if e.start <= max(ingest.parts(project))]
     sources = [
         ingest.log_files(project),
+        ingest.click_files(project),
         *(ingest.log_files(project, *activity.extras_of(e)) for e in analysed),
         *(ingest.table_files(project, s) for s in project.config.tables()),
     ]

@@ -22,7 +22,6 @@ from jobs import (
     latest,
     monitor,
     register_embeddings,
-    rejects,
     state,
     train,
 )
@@ -55,9 +54,11 @@ def _record(project: Project, day: date, choice: Choice) -> Record:
     data = fingerprint([output.digest for output in rows.values()], state.digest(project, day))
     counts = {
         "test_rows": sum(rows[d].meta["rows"] for d in days.test),
-        "rejected_rows": rejects.count(ingest.log_files(project)),
+        "rejected_rows": ingest.rejected(project),
         "train_seconds": trained.meta["seconds"],
     }
+    if config.events.clicks:
+        counts[ingest.ORPHANS] = ingest.events(project, [day])[day].meta[ingest.ORPHANS]
     return Record(
         fingerprint(choice.name, trained.digest, data),
         choice.name,

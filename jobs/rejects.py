@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from features.intake import REJECTED, part_of
+from features.intake import REJECTED, rows_of
 from jobs.project import log
 from recmill.errors import InputError
 from recmill.warehouse import Output, Warehouse, replacing
@@ -20,7 +20,7 @@ def publish(path: Path, file: Path, output: Output) -> None:
     if not output.meta[REJECTED]:
         path.unlink(missing_ok=True)
         return
-    rows = pq.read_table(part_of(output, REJECTED), columns=["reason", "row"], partitioning=None)
+    rows = pq.read_table(rows_of(output, REJECTED), columns=["reason", "row"], partitioning=None)
     with replacing(path) as draft:
         pq.write_table(rows, draft)
     log.warning("%s", _account(path, file, output))

@@ -39,13 +39,18 @@ def run_step(project: Project, step: Step, day: date, only: str | None = None) -
     return True
 
 
+def check(project: Project) -> None:
+    """The models' own options."""
+    for step in STEPS.values():
+        for choice in _choices(project, step):
+            _module(step).check(project, choice)
+    import_module("jobs.recommend").check(project)
+
+
 def run_days(project: Project, days: list[date]) -> None:
     config = project.config
     with workers():
-        for step in STEPS.values():  # A mistyped option should not wait for Spark.
-            for choice in _choices(project, step):
-                _module(step).check(project, choice)
-        import_module("jobs.recommend").check(project)
+        check(project)  # A mistyped option should not wait for Spark.
         order = []
         for day in days:
             order += [(step, last_sunday(day)) for step in WEEKLY if config.embeddings]

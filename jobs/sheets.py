@@ -1,20 +1,22 @@
 """Reading the small tables that a command is handed: predictions, and filled review sheets."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from features.layout import Layout, layout_of
+from recmill.config import Source
 from recmill.errors import InputError
 from recmill.options import suggest
 
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
-def table_in(file: Path) -> pd.DataFrame:
+def table_in(file: Path, needed: Sequence[str] = ()) -> pd.DataFrame:
     """Text stays text, so that 007 is not 7. Headers lose their case and outer spaces."""
     try:
         if file.is_dir() or file.suffix in (".parquet", ".pq"):
@@ -26,14 +28,18 @@ def table_in(file: Path) -> pd.DataFrame:
                 file, lines=True, dtype=False, convert_dates=False, precise_float=True
             )
         else:
-            text: Any = {
-                "dtype": str,
-                "keep_default_na": False,
-                "encoding": "utf-8-sig",
-                "skipinitialspace": True,
-            }
-            columns = {s: pd.read_csv(file, sep=s, nrows=0, **text).shape[1] for s in ",;\t|"}
-            frame = pd.read_csv(file, sep=max(columns, key=columns.__getitem__), **text)
+            found = layout_of(Source(path=file), file, needed) or Layout(
+                "csv", separator=",", skip=1
+            )
+            frame = pd.read_csv(
+                file,
+                sep=found.separator,
+                skiprows=found.skip - 1,
+                dtype=str,
+                keep_default_na=False,
+                encoding="utf-8-sig",
+                skipinitialspace=True,
+            )
     except UnicodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except (OSError, ValueError, BadZipFile, pa.ArrowException) as error:

@@ -18,8 +18,8 @@ from recmill.config import Config
 from recmill.errors import Skip
 from recmill.schema import Schema, numerics
 
-BOOKKEEPING = ["time", "label", "learn", "wanted"]
-"""The columns of a day's rows that are not features. Only candidates have the last."""
+BOOKKEEPING = ["time", "label", "learn", "wanted", "weight"]
+"""The columns of a day's rows that are not features. Not every log has the last two."""
 VALID_POSITIVES = 500
 VALID_SHARE = 0.25
 
@@ -44,6 +44,15 @@ def _encoder(ranker: Ranker, train: pa.Table, config: Config, parent: Path | Non
         return grown(Model(parent).encoder, train, least)
     encoder = fit_encoder(train, numerics(config), least, getattr(ranker, "history", 0))
     return with_room(encoder) if config.training.warm_start else encoder
+
+
+def _weights(rows: pa.Table, chosen: NDArray) -> NDArray | None:
+    """Their mean is 1 in each class, so that they change the order and not the base rate."""
+    if "weight" not in rows.column_names:
+        return None
+    weights, labels = (rows[name].to_numpy()[chosen] for name in ("weight", "label"))
+    means = np.bincount(labels, weights) / np.bincount(labels)
+    return np.asarray(weights / means[labels], np.float32)
 
 
 def fit(
@@ -82,6 +91,8 @@ def fit(
         bool(config.training.warm_start) and not parent,
         snapshot,
         (who.filter(kept & early), who.filter(kept & ~early)),
+        _weights(rows, kept & early),
+        _weights(rows, kept & ~early),
     )
     facts = ranker.fit(task, folder)
 

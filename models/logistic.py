@@ -17,6 +17,7 @@ def fit_logistic(
     centre: NDArray,
     strength: ArrayLike,
     start: NDArray | None = None,
+    weight: ArrayLike = 1,
     **solver: Any,
 ) -> NDArray:
     """The weights that minimise summed log loss + strength / 2 * |weights - centre|^2.
@@ -26,8 +27,10 @@ def fit_logistic(
 
     def loss(weights: NDArray) -> tuple[float, NDArray]:
         z, pull = x @ weights, strength * (weights - centre)
-        value = (np.logaddexp(0, z) - labels * z).sum() + (pull * (weights - centre)).sum() / 2
-        return value, (expit(z) - labels) @ x + pull
+        value = (weight * (np.logaddexp(0, z) - labels * z)).sum() + (
+            pull * (weights - centre)
+        ).sum() / 2
+        return value, (weight * (expit(z) - labels)) @ x + pull
 
     first = centre if start is None else start
     return np.asarray(minimize(loss, first, method="L-BFGS-B", jac=True, tol=1e-7, **solver).x)

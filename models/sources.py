@@ -71,6 +71,11 @@ def proposed(
     owner, counts = owner[kept], np.diff(wanted.indptr)
     label = among(owner, item[kept], wanted)
     made = {"item": candidates["item"].filter(kept), "label": label.astype(np.int8)}
+    if "weight" in events.column_names:
+        heaviest = events.group_by(["user", "item"]).aggregate([("weight", "max")]).to_pandas()
+        pairs = pd.MultiIndex.from_arrays([ids.take(owner), made["item"]])
+        weights = heaviest.set_index(["user", "item"])["weight_max"].reindex(pairs)
+        made["weight"] = np.where(label, weights, np.float32(1))
     table = _with(events.take(places_in(ids, events["user"])[owner]), made)
     table = table.append_column("learn", pa.repeat(True, len(table)))
     missed = counts[chosen[sizes[chosen] > 0]].sum() - label.sum()

@@ -55,10 +55,10 @@ class Schema:
         sizes = [magnitude(name) for name in numeric if name.startswith("item:")]
         countable = ["user", "item", *context, *categorical, *multi, *sizes]
         of_item = ["item", *(name for name in countable if name.startswith("item:"))]
-        two_stage = config.events.label is None and config.training.candidates
+        two_stage = not config.events.labelled and config.training.candidates
         return cls(
             timezone=config.timezone,
-            labelled=config.events.label is not None,
+            labelled=config.events.labelled,
             windows=config.features.windows,
             history=config.features.history,
             smoothing=config.features.smoothing,

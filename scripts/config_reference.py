@@ -15,6 +15,8 @@ from recmill import config
 SECTIONS: dict[str, type[BaseModel]] = {
     "Top level": config.Config,
     "`events`": config.Events,
+    "`events.clicks`": config.Clicks,
+    "`events.weight`": config.Weight,
     "`items` and `users`": config.Items,
     "An entry of `numeric`": config.Numeric,
     "`recommend`": config.Recommend,

@@ -38,6 +38,47 @@ def demo(
 
 
 @app.command()
+def init(
+    events: Annotated[Path, typer.Argument(help="The log: a file, a folder or a glob.")],
+    items: Annotated[Path | None, typer.Option(help="The item table.")] = None,
+    users: Annotated[Path | None, typer.Option(help="The user table.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of text files, such as cp1252.")] = "utf-8",
+    config: Annotated[Path, typer.Option("--config", "-c", help="The new config.")] = CONFIG,
+) -> None:
+    """Draft a config from your files."""
+    from jobs.draft import draft
+
+    given = {"events": events, "items": items, "users": users}
+    print(draft({name: path for name, path in given.items() if path}, encoding, config))
+    print(f"This is now in {config}.")
+
+
+@app.command()
+def check(config: ConfigFile = CONFIG) -> None:
+    """Check the config, Java and MLflow, and describe a sample of the data."""
+    from recmill.config import load
+
+    loaded = load(config)
+    from jobs.check import check
+
+    check(loaded)
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for an editor."""
+    import json
+
+    from embeddings.methods import METHODS
+    from models.ranking import RANKERS
+    from models.recall import CHANNELS
+    from recmill.config.json_schema import json_schema
+
+    names = {"embeddings": [*METHODS], "rankers": [*RANKERS], "recall": [*CHANNELS, *METHODS]}
+    print(json.dumps(json_schema(names), indent=1))
+
+
+@app.command()
 def run(
     day: Annotated[date | None, day_option("--day", "One day.")] = None,
     first: Annotated[date | None, day_option("--from", "The first day of a range.")] = None,

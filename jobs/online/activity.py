@@ -22,9 +22,9 @@ ACTIVE = ("daily_active", "monthly_active")
 
 
 def metrics_of(config: Config, experiment: Experiment) -> list[Metric]:
-    names = [*["click"] * bool(config.events.label), "positives", "retention", "daily_active"]
+    names = [*["click"] * config.events.labelled, "positives", "retention", "daily_active"]
     metrics = experiment.metrics or [Metric(name=name) for name in names]
-    if Metric(name="click") in metrics and not config.events.label:
+    if Metric(name="click") in metrics and not config.events.labelled:
         raise InputError(f"{experiment.name}: `click` needs `events.label`; use `positives`.")
     return metrics
 

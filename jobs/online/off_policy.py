@@ -86,7 +86,7 @@ def of_file(
     file: Path, names: dict[str, str | None], context: list[str], epsilon: float, alpha: float
 ) -> Result:
     """`names` has the columns of action, reward and propensity, and perhaps of three more."""
-    frame = table_in(file)
+    frame = table_in(file, list(filter(None, names.values())))
     columns = {key: column_in(file, frame, name, f"--{key}") for key, name in names.items() if name}
     chances = {}
     for key in columns.keys() & {"reward", "propensity", "target"}:

@@ -59,6 +59,9 @@ class Task:
     """The embedding that the option `start_from` names, from before all of the rows."""
     events: "tuple[pa.Table, pa.Table] | None" = None
     """The `user` and `time` of the training rows, and of the validation rows."""
+    train_weights: "NDArray | None" = None
+    valid_weights: "NDArray | None" = None
+    """From `events.weight`."""
 
 
 class Ranker(Options):

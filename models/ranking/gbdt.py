@@ -54,13 +54,15 @@ class Gbdt(Ranker):
             "force_col_wise": True,
             "verbosity": -1,
         }
-        data = lightgbm.Dataset(train, task.train_labels, categorical_feature=categorical)
+        data = lightgbm.Dataset(
+            train, task.train_labels, weight=task.train_weights, categorical_feature=categorical
+        )
         parent = task.parent and lightgbm.Booster(model_str=(task.parent / "trees.txt").read_text())
         booster = lightgbm.train(
             params,
             data,
             self.trees,
-            [data.create_valid(valid, task.valid_labels)],
+            [data.create_valid(valid, task.valid_labels, task.valid_weights)],
             init_model=parent,
             callbacks=[lightgbm.early_stopping(self.patience, verbose=False)],
         )

@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
 from scipy.sparse import csr_array
-from scipy.special import expit
 
 from models.logistic import fit_logistic
 from models.ranking import Task
 from models.ranking.gbdt import Gbdt
-from recmill.metrics import log_loss
 
 
 class GbdtLr(Gbdt):
@@ -48,8 +46,18 @@ class GbdtLr(Gbdt):
 
         best, weights = np.inf, boosted.ravel()
         for strength in sorted(self.strengths, reverse=True):
-            tried = fit_logistic(train, task.train_labels, boosted.ravel(), strength, weights)
-            loss = log_loss(task.valid_labels, expit(valid @ tried))
+            tried = fit_logistic(
+                train,
+                task.train_labels,
+                boosted.ravel(),
+                strength,
+                weights,
+                1 if task.train_weights is None else task.train_weights,
+            )
+            z = valid @ tried
+            loss = np.average(
+                np.logaddexp(0, z) - task.valid_labels * z, weights=task.valid_weights
+            )
             if loss >= best:
                 break
             best, weights, chosen = loss, tried, strength

@@ -131,13 +131,19 @@ class Network(Trainer, Ranker):
             torch.tensor(y, dtype=torch.float32) for y in (task.train_labels, task.valid_labels)
         )
 
+        weights, valid_weights = (
+            None if w is None else torch.from_numpy(w)
+            for w in (task.train_weights, task.valid_weights)
+        )
+
         def loss(rows: Tensor) -> Tensor:
             scores = network(*(tensor.index_select(0, rows) for tensor in inputs))
-            own = cross_entropy(scores, labels.index_select(0, rows), reduction="sum")
+            weight = None if weights is None else weights.index_select(0, rows)
+            own = cross_entropy(scores, labels.index_select(0, rows), weight, reduction="sum")
             return own + self.extra_loss(network.inner)
 
         def check() -> Tensor:
-            return cross_entropy(log_odds(network, task.valid), valid_labels)
+            return cross_entropy(log_odds(network, task.valid), valid_labels, valid_weights)
 
         return network, self.optimise(network, len(labels), loss, check, generator, task.threads)
 

@@ -14,9 +14,8 @@ from scipy.sparse import csr_array
 from embeddings.sides import side_pairs
 from embeddings.snapshot import Snapshot
 from models.runtime import DAY
+from recmill.limits import MAX_HISTORY
 
-MAX_HISTORY = 1000
-"""Channels learn from this many of a user's latest positives, so that a bot cannot swamp them."""
 FAINTEST = 1e-3
 """Decay stops here, so a user who has been away for long still has a taste."""
 
@@ -85,6 +84,8 @@ class Log:
     known_for: NDArray[np.float32]
     """Days since the first event of each item that has one."""
     exclude_seen: bool | Literal["positives"] = True
+    strength: NDArray[np.float32] | None = None
+    """The weight of each pair's heaviest positive over the mean of those, if events have any."""
     item_table: pa.Table | None = None
     user_table: pa.Table | None = None
     snapshot: Snapshot | None = None
@@ -106,6 +107,10 @@ class Log:
         if "rating" in events.column_names:
             sums = np.add.reduceat(events["rating"].to_numpy().astype(float)[order], first)
             rating = sums / np.diff(first, append=order.size)
+        strength = None
+        if "weight" in events.column_names and positive.any():
+            strength = np.maximum.reduceat((events["weight"].to_numpy() * positive)[order], first)
+            strength /= strength[strength > 0].mean()
         idle, known_for = np.full(len(users), np.inf, np.float32), np.zeros(len(items), np.float32)
         np.minimum.at(idle, user, age)
         np.maximum.at(known_for, item, age)
@@ -114,7 +119,15 @@ class Log:
         order = ((user.astype(np.int64) << 32) + liked.view(np.int32)).argsort(kind="stable")
         rating = None if rating is None else rating[order].astype(np.float32)
         pairs = user[order], item[order], liked[order], rating
-        return cls(users, items, *pairs, idle, known_for, exclude_seen)
+        return cls(
+            users,
+            items,
+            *pairs,
+            idle,
+            known_for,
+            exclude_seen,
+            None if strength is None else strength[order],
+        )
 
     def with_tables(self, items: pa.Table | None, users: pa.Table | None) -> "Log":
         """Each table has `id` and categorical or multi-valued columns."""
@@ -141,10 +154,13 @@ class Log:
         return np.flatnonzero(np.isfinite(self.age) & (nth_in_run(self.user) < limit))
 
     def weights(self, pairs: NDArray, half_life: float | None) -> NDArray:
+        own = np.ones(pairs.size, np.float32) if self.strength is None else self.strength[pairs]
         if not half_life:
-            return np.ones(pairs.size, np.float32)
+            return own
         # From the newest positive, so that a pause in the log does not fade all of it.
-        return np.asarray(np.exp2((self.age.min() - self.age[pairs]) / half_life).clip(FAINTEST))
+        return np.asarray(
+            own * np.exp2((self.age.min() - self.age[pairs]) / half_life).clip(FAINTEST)
+        )
 
     def liked(self, half_life: float | None, limit: int = MAX_HISTORY) -> csr_array:
         """(users, items): the weight of each positive."""

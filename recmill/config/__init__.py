@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from recmill.config.data import Events, Items, Numeric, Source, Table
+from recmill.config.data import Clicks, Events, Items, Numeric, Source, Table, Weight
 from recmill.config.kinds import ConfigPath, Name, Text, Weekday, refuse_repeats
 from recmill.config.online import Arm, Bandit, Experiment, Metric, refuse_overlaps
 from recmill.credentials import expanded
@@ -28,6 +28,7 @@ __all__ = [
     "Arm",
     "Bandit",
     "Choice",
+    "Clicks",
     "Config",
     "Events",
     "Experiment",
@@ -39,6 +40,7 @@ __all__ = [
     "Source",
     "Table",
     "Weekday",
+    "Weight",
     "load",
 ]
 RESERVED = {"ranker", "recall", "popularity", "champion", "merged", "final"}

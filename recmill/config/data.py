@@ -1,6 +1,6 @@
 """The config's account of the user's files."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
@@ -31,18 +31,25 @@ class Source(Options):
 
     path: ConfigPath
     """A file, folder or glob."""
-    format: Literal["csv", "jsonl", "parquet"] | None = None
+    format: Literal["csv", "jsonl", "parquet", "xlsx"] | None = None
     """By default, from the file's ending; anything unknown is delimited text."""
     separator: Text | None = None
     """For delimited text. By default the one of comma, tab, `;`, pipe and `::` in the header."""
     columns: list[Text] | None = None
     """The column names, for delimited text that has no header."""
     encoding: Text = "utf-8"
-    """For delimited text."""
+    """For text, by its Python name, such as `cp1252` or `utf-16`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. It is needed only where the numbers do not show it, as in `1,234`."""
+    time_format: Text | None = None
+    """A Spark pattern such as `d/M/yyyy H:mm`, for times that are [not read
+    without](data.md#times)."""
+    sheet: Text | None = None
+    """For a workbook; by default its first."""
 
 
-class Events(Source):
-    """The log."""
+class Log(Source):
+    """Files of events."""
 
     user: Text
     """The column of user ids."""
@@ -50,15 +57,40 @@ class Events(Source):
     """The column of item ids."""
     time: Text
     """The column of times."""
-    time_format: Text | None = None
-    """A Spark pattern such as `dd/MM/yyyy HH:mm`. ISO 8601 and epoch times need none."""
+    where: Text | None = None
+    """A condition that rows must meet."""
+
+
+class Clicks(Log):
+    """A second log, whose rows are the positives of the first. Its `user`, `item` and `time` are
+    by default named as the first log's."""
+
+    window_minutes: float = Field(gt=0, le=30 * 24 * 60)
+    """A click belongs to the latest impression of its user and item, if that is at most so old."""
+
+
+class Weight(Options):
+    """How much each type of event counts in training and on the item graph's edges."""
+
+    column: Text
+    """The column of types."""
+    values: dict[Text, Annotated[float, Field(gt=0, le=1e6)]] = Field(min_length=1)
+    """Such as `{cart: 3, buy: 10}`, in any letter case. Other types weigh 1."""
+
+
+class Events(Log):
+    """The log."""
+
     label: Text | None = None
-    """A 0/1 column, or a condition such as `rating >= 4`. Without it, all rows are positives."""
+    """A 0/1 column, or a condition such as `rating >= 4`. With neither this nor `clicks`, all rows
+    are positives."""
+    clicks: Clicks | None = None
+    """See [below](#eventsclicks)."""
+    weight: Weight | None = None
+    """See [below](#eventsweight)."""
     rating: Text | None = None
     """A numeric column for the channels `mf` and `autorec` to predict, in place of the label.
     A row without it is rejected."""
-    where: Text | None = None
-    """A condition that rows must meet."""
     context: list[Text] = []
     """Categorical columns that were known when the item was shown."""
     numeric: list[Numeric] = []
@@ -66,8 +98,22 @@ class Events(Source):
     max_rejected: float = Field(0.05, ge=0, le=1)
     """The share of a file's rows that may be rejected before the run stops."""
 
+    @property
+    def labelled(self) -> bool:
+        return bool(self.label or self.clicks)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _clicks_named_alike(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and isinstance(given.get("clicks"), dict)):
+            return given
+        names = {key: given[key] for key in ("user", "item", "time") if key in given}
+        return given | {"clicks": names | given["clicks"]}
+
     @model_validator(mode="after")
     def _distinct_context(self) -> Self:
+        if self.label and self.clicks:
+            raise ValueError("give `label` or `clicks`, not both")
         names = self.context + [number.column for number in self.numeric]
         refuse_repeats(names, "keep one")
         for name in names:
