@@ -30,6 +30,7 @@ lint: install
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -q -r $<
+	.venv-peers/bin/pip install -q --no-deps fuxictr==2.3.10 obp==0.4.1
 	.venv-peers/bin/pip install -q --no-deps --upgrade --target .venv-peers/recbole recbole==1.2.1
 	touch $@
 

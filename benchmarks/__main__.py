@@ -1,6 +1,7 @@
 """`python -m benchmarks [NAME ...]`: print each benchmark's table, and save all of them as JSON."""
 
 import json
+import os
 import sys
 from importlib import import_module
 
@@ -12,7 +13,14 @@ from recmill.errors import Skip
 
 NAMES = [
     "training",
+    "networks",
+    "gpu",
+    "trees",
     "walks",
+    "metrics",
+    "features",
+    "item_cf",
+    "scoring",
     "ranking",
     "ranker_checks",
     "cold_items",
@@ -20,13 +28,18 @@ NAMES = [
     "channels",
     "neighbours",
     "alarms",
+    "ab_tests",
+    "interleaving",
+    "bandits",
+    "drn",
+    "whole_day",
 ]
 
 
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(NAMES):
         sys.exit(f"No benchmark {', '.join(unknown)}; choose from {', '.join(NAMES)}.")
-    console, saved = Console(width=110), {}
+    console, saved = Console(width=130), {}
     for name in names or NAMES:
         module = import_module(f"benchmarks.{name}")
         console.print(f"Running {name} ...")
@@ -40,9 +53,10 @@ def main(names: list[str]) -> None:
         for row in rows:
             table.add_row(*(str(row.get(column, "")) for column in columns))
         console.print(table)
-    (ROOT / "build").mkdir(exist_ok=True)
-    (ROOT / "build" / "benchmarks.json").write_text(json.dumps(saved, indent=2))
+        (ROOT / "build").mkdir(exist_ok=True)
+        (ROOT / "build" / "benchmarks.json").write_text(json.dumps(saved, indent=2))
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # As the command does.
     main(sys.argv[1:])

@@ -46,12 +46,13 @@ def example(name: str, folder: Path, **settings: Any) -> Path:
 
 def peer(script: str, *arguments: object) -> dict[str, Any]:
     """Run `peers/<script>.py` in the peers' environment. Its last line of output is JSON."""
-    python = ROOT / ".venv-peers" / "bin" / "python"
+    python = Path(os.environ.get("RECMILL_PEERS", ROOT / ".venv-peers" / "bin" / "python"))
     if not python.exists():
         raise Skip("the peers are not installed; `make bench` installs them")
     command = list(map(str, [python, ROOT / "benchmarks" / "peers" / f"{script}.py", *arguments]))
     threads = dict.fromkeys(["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"], str(THREADS))
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads)
+    usual = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
+    done = subprocess.run(command, capture_output=True, text=True, env=usual | threads)
     if done.returncode:
         raise RuntimeError(f"the peer {script} failed:\n{done.stderr[-3000:]}")
     return dict(json.loads(done.stdout.splitlines()[-1]))

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from embeddings.corpus import Corpus
 from embeddings.kernels import alias_tables, draw, in_threads, next_uniform, stream_of
-from embeddings.node2vec import BiasedWalking
 from embeddings.sides import Sides, side_pairs
 from embeddings.snapshot import Snapshot
+from embeddings.walking import BiasedWalking
 
 
 @numba.njit(cache=True, fastmath=True, inline="always")

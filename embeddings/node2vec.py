@@ -1,49 +1,34 @@
 """DeepWalk (Perozzi et al., 2014) and Node2vec (Grover and Leskovec, 2016)."""
 
-from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, model_validator
 
-from embeddings.corpus import Corpus, Sequences
-from embeddings.methods import Method
+from embeddings.corpus import Corpus
+from embeddings.eges import Eges
 from embeddings.snapshot import Snapshot
-from embeddings.walks import walks
-from embeddings.word2vec import Word2vec
-
-
-class Walking(Method):
-    """A method that learns from walks on the item graph."""
-
-    walks: PositiveInt = 20
-    """Walks from each item."""
-    epochs: PositiveInt = 1
-    """Passes over the walks."""
-    length: int = Field(20, ge=2, le=10_000)
-    """Items in a walk that meets no dead end."""
-    window: PositiveInt = 5
-    """How many steps apart two items can be and still make a pair."""
-
-    def bias(self) -> tuple[float, float]:
-        return 1, 1
-
-    def walk(self, corpus: Corpus, seed: int, threads: int) -> Iterator[Sequences]:
-        return walks(corpus.graph, self.walks, self.length, *self.bias(), seed, threads)
-
-
-class BiasedWalking(Walking):
-    p: PositiveFloat = 1
-    """A step back weighs 1/p."""
-    q: PositiveFloat = 1
-    """A step away from the last item's neighbours weighs 1/q."""
-
-    def bias(self) -> tuple[float, float]:
-        return self.p, self.q
+from embeddings.walking import BiasedWalking, Walking
+from embeddings.word2vec import Word2vec, centred
 
 
 class DeepWalk(Walking, Word2vec):
     """Skip-gram over walks that follow the edge weights."""
 
+    trainer: Literal["gensim", "numba"] = "gensim"
+    """`numba` is the kernel of `eges` with no side fields, and is faster. It has no CBOW."""
+
+    @model_validator(mode="after")
+    def _skip_gram_only(self) -> Self:
+        if self.cbow and self.trainer == "numba":
+            raise ValueError("`cbow` needs `trainer: gensim`")
+        return self
+
     def fit(self, corpus: Corpus, seed: int, threads: int) -> Snapshot:
+        if self.trainer == "numba":
+            kernel = Eges(**self.model_dump(include=set(Eges.model_fields)))
+            found = kernel.fit(replace(corpus, sides=corpus.sides.select(["id"])), seed, threads)
+            return centred(found.items, found.vectors) if len(found.items) else found
         batches = self.walk(corpus, seed, threads)
         return self.train(corpus.items, batches, self.window, True, self.epochs, seed, threads)
 

@@ -14,6 +14,11 @@ from embeddings.methods import Method
 from embeddings.snapshot import Snapshot
 
 
+def centred(items: pa.Array, vectors: np.ndarray) -> Snapshot:
+    """Negative sampling pushes all vectors one way, which would swamp their cosines."""
+    return Snapshot(items, vectors - vectors.mean(0))
+
+
 class Word2vec(Method):
     cbow: bool = False
     """Predict an item from its window, in place of skip-gram."""
@@ -62,6 +67,4 @@ class Word2vec(Method):
             )
             model.build_vocab_from_freq({str(n): int(counts[n]) for n in seen})
             model.train(corpus_file=str(path), total_words=int(counts.sum()), epochs=epochs)
-        # Negative sampling pushes all vectors one way, which would swamp their cosines.
-        vectors = model.wv[[str(n) for n in seen]]
-        return Snapshot(items.take(seen), vectors - vectors.mean(0))
+        return centred(items.take(seen), model.wv[[str(n) for n in seen]])

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -15,9 +16,22 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from features.layout import list_files
 from recmill.config import Config
-from recmill.errors import InputError
+from recmill.errors import InputError, NoFiles
 from recmill.warehouse import Output, fingerprint
+
+SMALL_LOG = 20_000_000
+"""In bytes."""
+
+
+def _tuning(config: Config) -> str:
+    """Java's optimising compiler costs a small log more time than it saves. After a large one,
+    Java should hand its memory back for training."""
+    with suppress(NoFiles):
+        if sum(file.stat().st_size for file in list_files(config.events)) > SMALL_LOG:
+            return "-XX:+UseG1GC -XX:G1PeriodicGCInterval=5000 -XX:MaxHeapFreeRatio=50"
+    return "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"
 
 
 def session(config: Config) -> SparkSession:
@@ -33,7 +47,7 @@ def session(config: Config) -> SparkSession:
         "spark.app.name": f"recmill {config.name}",
         "spark.master": config.spark.master,
         "spark.driver.memory": "4g",
-        "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC {quiet}",
+        "spark.driver.defaultJavaOptions": f"{_tuning(config)} {quiet}",
         # Never used, but Spark would create it in the working directory.
         "spark.sql.warehouse.dir": tempfile.gettempdir(),
         "spark.ui.enabled": False,
@@ -127,18 +141,3 @@ def write_days(
         day: Output(folder / f"day={day}", fingerprint(metas[day].pop("digest")), metas[day])
         for day in days
     }
-
-
-def into_windows(rows: DataFrame, ends: list[date], length: int) -> DataFrame:
-    """Repeat each row for each window that holds it: `day` becomes the window's last day.
-
-    `age` is the number of days from the row's own day to that one.
-    """
-    end = F.explode(F.array(*map(F.lit, ends)))
-    return (
-        rows.withColumn("end", end)
-        .withColumn("age", F.datediff("end", "day"))
-        .where(F.col("age").between(0, length - 1))
-        .drop("day")
-        .withColumnRenamed("end", "day")
-    )

@@ -60,7 +60,10 @@ def _evidence(text: DataFrame, wanted: Wanted) -> dict[str, dict]:
             F.min(F.when(open_, value)).alias(f"{n} example"),
             F.count_if(open_).alias(f"{n} open"),
         ]
-    return {row["file"]: row.asDict() for row in text.groupBy("file").agg(*totals).collect()}
+    return {
+        row["file"]: row.asDict()
+        for row in text.where("not malformed").groupBy("file").agg(*totals).collect()
+    }
 
 
 def settle(

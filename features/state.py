@@ -1,18 +1,18 @@
-"""Spark's part of the daily state: each day's tallies, and the users' histories.
+"""Spark's part of the daily state: each day's tallies.
 
 A day is tallied at the finest grain that any table of counts needs, with the attributes that held
-on it. `models.counting` sums a window of such days into those tables.
+on it. `models.counting` sums a window of such days into those tables, and into histories.
 """
 
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from features import tables
-from features.spark import col, into_windows, write_days
+from features.spark import col, write_days
 from recmill.schema import Schema
 from recmill.warehouse import Output
 
@@ -26,22 +26,10 @@ def tallies(
         F.count("*").cast("int").alias("n"),
         F.sum("label").cast("int").alias("pos"),
         F.max("time").alias("last"),
+        F.max(F.when(F.col("label") == 1, F.col("time"))).alias("liked"),
     )
     for side, table in sides.items():
         rows = tables.join(rows, table, side)
     return write_days(
-        rows.select("day", "n", "pos", "last", *map(col, schema.counted)), days, folder
+        rows.select("day", "n", "pos", "last", "liked", *map(col, schema.counted)), days, folder
     )
-
-
-def write_history(events: DataFrame, schema: Schema, days: list[date], folder: Path) -> None:
-    """Each user's latest positive items, newest first."""
-    positives = events.where("label = 1").select("day", "user", "time", "item").repartition("user")
-    newest = Window.partitionBy("user", "day").orderBy(F.desc("time"), F.desc("item"))
-    # Cut first, or a bot's whole day would be copied into every window.
-    positives = positives.withColumn("nth", F.row_number().over(newest))
-    positives = positives.where(F.col("nth") <= schema.history)
-    ordered = F.sort_array(F.collect_list(F.struct("time", "item")), asc=False)
-    latest = F.slice(ordered, 1, schema.history)["item"]
-    rows = into_windows(positives, days, schema.windows[-1]).groupBy("day", "user")
-    rows.agg(latest.alias("items")).write.partitionBy("day").parquet(str(folder))

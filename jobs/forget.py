@@ -34,7 +34,6 @@ def _places(folders: list[Path]) -> list[tuple[Path, str]]:
     return [
         *places,
         (_counts(state)[0], "value"),
-        *((file, "user") for file in state.glob("history/*.parquet")),
         *((file, "id") for file in state.glob("tables/user.parquet")),
         (ranker / "vocabulary.parquet", "value"),
     ]

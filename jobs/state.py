@@ -20,8 +20,6 @@ from models.runtime import STATE_FORMAT
 from recmill.days import last_sunday, shift, start_micros, window
 from recmill.warehouse import Output, fingerprint
 
-NO_HISTORY = pa.schema({"user": pa.string(), "items": pa.list_(pa.string())}).empty_table()
-
 
 def _tallies(project: Project, events: dict[date, Output]) -> dict[date, Output]:
     schema = project.schema
@@ -43,29 +41,10 @@ def _window(project: Project, day: date) -> dict[date, Output]:
     return ingest.events(project, window(day, project.schema.windows[-1]))
 
 
-def histories(project: Project, days: list[date]) -> dict[date, Output]:
-    """For each day, a folder with `day=D`, which is absent if nobody has a history."""
-    schema = project.schema
-    wanted = {
-        end: fingerprint([(d, o.digest) for d, o in _window(project, end).items()], schema.history)
-        for end in days
-    }
-
-    def build(missing: list[date], folder: Path) -> dict[date, Output]:
-        if needed := {d: o for end in missing for d, o in _window(project, end).items()}:
-            log.info("Collecting the histories of %s", ingest.named(missing))
-            rows = read_days(project.spark, needed.values())
-            spark_state.write_history(rows, schema, missing, folder / "rows")
-        return {day: Output(folder / "rows" / f"day={day}") for day in missing}
-
-    return project.warehouse.ensure_all("histories", wanted, build)
-
-
 def prepare(project: Project, days: list[date]) -> None:
     """Spark's part of these days' states, in one job for all of them."""
     reach = {day for end in days for day in window(end, project.schema.windows[-1])}
     _tallies(project, ingest.events(project, sorted(reach)))
-    histories(project, days)
 
 
 @once
@@ -75,7 +54,9 @@ def _inputs(project: Project, day: date) -> tuple[dict[int, Output], str]:
     ages = {(day - d).days: output for d, output in tallies.items()}
     fitted = schema.labelled and (project.config.training.max_rows, schema.smoothing)
     digests = [(age, output.digest) for age, output in ages.items()]
-    return ages, fingerprint(day, digests, schema.windows, schema.tallies, schema.timezone, fitted)
+    return ages, fingerprint(
+        day, digests, schema.windows, schema.history, schema.tallies, schema.timezone, fitted
+    )
 
 
 def counts(project: Project, day: date) -> Path:
@@ -92,14 +73,10 @@ def counts(project: Project, day: date) -> Path:
     return project.warehouse.ensure("counts", day, inputs, build).path
 
 
-def known(project: Project, day: date, field: str) -> pa.ChunkedArray:
-    """The field's values that have an event in the longest window."""
+def known(project: Project, day: date, field: str, column: str = "value") -> pa.ChunkedArray:
+    """Of the field's values that have an event in the longest window."""
     file = counts(project, day) / f"{project.schema.tallies.index([field])}.parquet"
-    return pq.read_table(file, columns=["value"])["value"]
-
-
-def history_files(project: Project, day: date) -> list[Path]:
-    return sorted(histories(project, [day])[day].path.glob("*.parquet"))
+    return pq.read_table(file, columns=[column])[column]
 
 
 def snapshots(project: Project, day: date) -> dict[str, Output | None]:
@@ -112,7 +89,6 @@ def digest(project: Project, day: date) -> str:
     return fingerprint(
         project.schema.json(),
         _inputs(project, day)[1],
-        histories(project, [day])[day].digest,
         ingest.attributes_digest(project, shift(day, 1)),
         [output and output.digest for output in snapshots(project, day).values()],
         project.schema.channels and ranks.digest(project, day),
@@ -123,7 +99,7 @@ def write(project: Project, day: date, folder: Path) -> None:
     """Gather the state into the folder that `models.runtime.State` reads."""
     schema, served = project.schema, shift(day, 1)
     about = {"format": STATE_FORMAT, "day": str(day), "schema": schema.json()}
-    for part in ("tables", "embeddings", "history"):
+    for part in ("tables", "embeddings"):
         (folder / part).mkdir(parents=True)
     (folder / "state.json").write_text(json.dumps(about))
     for side in project.config.tables():
@@ -131,9 +107,6 @@ def write(project: Project, day: date, folder: Path) -> None:
             ingest.attributes(project, side, served), folder / "tables" / f"{side}.parquet"
         )
     shutil.copytree(counts(project, day), folder / "counts")
-    pq.write_table(NO_HISTORY, folder / "history" / "0.parquet")
-    for number, file in enumerate(history_files(project, day)):
-        shutil.copyfile(file, folder / "history" / f"{number}.parquet")
     if schema.channels:
         shutil.copytree(ranks.folder_of(project, day), folder / "ranks")
     for name, output in snapshots(project, day).items():

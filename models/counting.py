@@ -2,6 +2,7 @@
 
 Each table is `<its place in Schema.tallies>.parquet`. One of a single field has its sorted `value`.
 One of a pair has `a` and `b`, sorted, which are row numbers in the two fields' own tables.
+The users' table also has their `history`, as row numbers in the items'.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -105,6 +106,17 @@ def _sums(
     return sums, least
 
 
+@numba.njit(cache=True, nogil=True)
+def _newest_first(starts: NDArray, times: NDArray, items: NDArray) -> NDArray:
+    """Within each group. Ties go by item, so that the order of the rows does not matter."""
+    for group in range(starts.size - 1):
+        first, last = starts[group], starts[group + 1]
+        if last - first > 1:
+            order = first + np.argsort(items[first:last])
+            items[first:last] = items[order[np.argsort(times[order], kind="mergesort")[::-1]]]
+    return items
+
+
 @dataclass(frozen=True)
 class Window:
     """The tallies' rows by user, which keeps each user's pairs together in memory."""
@@ -113,6 +125,8 @@ class Window:
     rows: NDArray
     idle: NDArray
     """Days from each row's last event to the window's end."""
+    liked: NDArray
+    """The time of its last positive, if it has any."""
 
     @classmethod
     def of(
@@ -145,7 +159,23 @@ class Window:
         columns = read("n").to_numpy(), read("pos").to_numpy(), window
         rows = np.stack(columns, 1, dtype=np.int32).take(order, 0)
         idle = ((end - read("last").to_numpy()) / DAY).astype(np.float32)[order]
-        return cls({"user": user._replace(codes=user.codes[order]), **fields}, rows, idle)
+        return cls(
+            {"user": user._replace(codes=user.codes[order]), **fields},
+            rows,
+            idle,
+            read("liked").fill_null(0).to_numpy()[order],
+        )
+
+    def histories(self, length: int) -> pa.Array:
+        """Each user's latest positive items, newest first."""
+        rows, users = np.flatnonzero(self.rows[:, 1]), self.fields["user"]
+        user, item = users.codes[rows], self.fields["item"].codes[rows]
+        starts = user.searchsorted(np.arange(len(users.values) + 1, dtype=user.dtype))
+        item = _newest_first(starts, self.liked[rows], item)
+        kept = np.arange(rows.size) - starts[user] < length
+        return pa.ListArray.from_arrays(
+            np.append(0, np.diff(starts).clip(max=length).cumsum()), item[kept]
+        )
 
     def keys(self, names: list[str]) -> tuple[dict[str, NDArray | pa.Array], Keys]:
         """A table's key columns, and where the rows are among them."""
@@ -183,6 +213,8 @@ def write_counts(
         def write(number: int) -> None:
             columns, (place, starts, size) = tables[number]
             sums, idle = _sums(place, starts, window.rows, window.idle, size, len(schema.windows))
+            if schema.tallies[number] == ["user"]:
+                columns["history"] = window.histories(schema.history)
             names = [f"{name}_{length}" for name in ("n", "pos") for length in schema.windows]
             table = pa.table(
                 columns

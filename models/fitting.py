@@ -13,13 +13,14 @@ from embeddings.snapshot import Snapshot
 from models.encoding import fit_encoder, grown, usual_values, with_room
 from models.logistic import fit_platt
 from models.ranking import Ranker, Task
-from models.runtime import CHUNK, MODEL_FORMAT, Encoder, Model, load_weights
+from models.runtime import CHUNK, MODEL_FORMAT, Encoder, Inputs, Model, load_weights
 from recmill.config import Config
 from recmill.errors import Skip
 from recmill.schema import Schema, numerics
 
 BOOKKEEPING = ["time", "label", "learn", "wanted", "weight"]
 """The columns of a day's rows that are not features. Not every log has the last two."""
+STEP = 4 * CHUNK
 VALID_POSITIVES = 500
 VALID_SHARE = 0.25
 
@@ -44,6 +45,17 @@ def _encoder(ranker: Ranker, train: pa.Table, config: Config, parent: Path | Non
         return grown(Model(parent).encoder, train, least)
     encoder = fit_encoder(train, numerics(config), least, getattr(ranker, "history", 0))
     return with_room(encoder) if config.training.warm_start else encoder
+
+
+def _encoded(encoder: Encoder, features: pa.Table) -> Inputs:
+    """In parts, which keeps the copies small."""
+    whole = Inputs(
+        *(np.empty((len(features), x.shape[1]), x.dtype) for x in encoder.encode(features[:1]))
+    )
+    for start in range(0, len(features), STEP):
+        for target, part in zip(whole, encoder.encode(features.slice(start, STEP)), strict=True):
+            target[start : start + STEP] = part
+    return whole
 
 
 def _weights(rows: pa.Table, chosen: NDArray) -> NDArray | None:
@@ -75,13 +87,14 @@ def fit(
             raise Skip(f"the {name} rows of the training window lack positives or negatives")
 
     features, who = features_of(rows), rows.select(["user", "time"])
-    train = features.filter(kept & early)
+    train = features.slice(0, int(early.sum()))
+    train = train if kept[early].all() else train.filter(kept[early])
     encoder = _encoder(ranker, train, config, parent)
-    latest = encoder.encode(features.slice(int(early.sum())))
+    latest = _encoded(encoder, features.slice(int(early.sum())))
     valid = latest.rows(kept[~early])
     task = Task(
         encoder,
-        encoder.encode(train),
+        _encoded(encoder, train),
         labels[kept & early],
         valid,
         labels[kept & ~early],
@@ -93,6 +106,7 @@ def fit(
         (who.filter(kept & early), who.filter(kept & ~early)),
         _weights(rows, kept & early),
         _weights(rows, kept & ~early),
+        config.device,
     )
     facts = ranker.fit(task, folder)
 

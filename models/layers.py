@@ -97,7 +97,7 @@ class Fields(nn.Module):
         vectors = vectors @ axes
         rows = torch.from_numpy(field_starts(encoder)[0]["item"] + RESERVED + place[place >= 0])
         scaled = vectors * np.float32(PRETRAINED_SPREAD / (vectors.std() or 1))
-        self.table.weight[rows, : axes.shape[1]] = torch.from_numpy(scaled)
+        self.table.weight[rows, : axes.shape[1]] = torch.from_numpy(scaled).to(self.table.weight)
         if freeze:
             self.table.freeze(rows)
 
@@ -177,7 +177,7 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.share):
             return x
-        kept = torch.rand(x.shape, generator=self.generator) >= self.share
+        kept = torch.rand(x.shape, generator=self.generator, device=x.device) >= self.share
         return x * kept / (1 - self.share)
 
 

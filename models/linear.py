@@ -48,7 +48,8 @@ class Linear(nn.Module):
             weights = self.table(steps + self.step_offsets).sum(2)
             total = total + masked_mean(weights, steps[:, :, 0] != EMPTY)
         if self.width:
-            with torch.autocast("cpu", enabled=False):  # Its result is a log-odds as it stands.
+            # Its result is a log-odds as it stands.
+            with torch.autocast(ids.device.type, enabled=False):
                 total = total + self.numbers(dense) @ self.table(self.of_numbers) * NUMBER_SCALE
         return total
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from models.encoding import grown
 from models.ranking.network import Mean, Network, log_odds, saved_members
@@ -40,15 +39,8 @@ def scores(
         for batch in batches(rows["time"].to_numpy(), size):
             found[batch] = log_odds(network, inputs.rows(batch))
             if (taught := batch.start + np.flatnonzero(learn[batch])).size:
-                given, truth = (
-                    map(torch.from_numpy, inputs.rows(taught)),
-                    torch.tensor(labels[taught]),
-                )
-                (dense, ids), loss = given, torch.zeros(())
-                for member in members:
-                    logits = slope * member.train()(dense, ids) + intercept
-                    loss = loss + cross_entropy(logits, truth.float(), reduction="sum")
-                    loss = loss + ranker.extra_loss(member.inner)
-                descend(loss)
+                dense, ids = map(torch.from_numpy, inputs.rows(taught))
+                given = dense, ids, torch.tensor(labels[taught]).float(), None, (slope, intercept)
+                descend(torch.stack([ranker.loss(m.train(), *given) for m in members]).sum())
         yield sigmoid(slope * found + intercept)
         encoder = grown(encoder, rows, min_count)

@@ -294,10 +294,10 @@ class State(Counts):
 
         self.ranks = Ranks(folder / "ranks") if self.schema["channels"] else None
 
-        history = pq.read_table(folder / "history")
-        self.users = _index(history["user"])
-        played = slots(self.values["item"], history["items"]).clip(-1)
-        self.history = np.vstack([played, np.full(played.shape[1], -1)]).astype(np.int32)
+        file = folder / "counts" / f"{self.schema['tallies'].index(['user'])}.parquet"
+        history = _flat(pq.read_table(file, columns=["history"])["history"])
+        self.users, self.played = self.values["user"], np.append(history.flatten(), np.int32(-1))
+        self.starts = history.offsets.to_numpy()
 
         spaces = {
             n: (self.ids["item"], v) for n, v in self.vectors.items() if n.startswith("item:")
@@ -315,6 +315,12 @@ class State(Counts):
             for name, (ids, v) in spaces.items()
         }
 
+    def _history(self, users: NDArray) -> NDArray:
+        """(users, longest): places among the items, newest first, and then -1."""
+        first, end = self.starts[users], self.starts[users + (users >= 0)]
+        steps = first[:, None] + np.arange((end - first).max(initial=1))
+        return np.asarray(self.played[np.where(steps < end[:, None], steps, -1)])
+
     @cached_property
     def _described(self) -> dict[str, pa.Array]:
         """The id and categories of each item that a history can hold. Of several, the first."""
@@ -329,7 +335,7 @@ class State(Counts):
 
     def histories(self, users: pa.Array) -> pa.Table:
         """For each user and each field of `_described`, a list over their items, newest first."""
-        played = self.history[places(self.users, users)]
+        played = self._history(places(self.users, users))
         starts = np.append(0, (played >= 0).sum(1).cumsum())
         lists = {
             f"history:{name}": pa.ListArray.from_arrays(starts, values.take(played[played >= 0]))
@@ -356,8 +362,9 @@ class State(Counts):
             numbers |= self.ranks.features(columns)
 
         users, user = np.unique(places(self.users, columns["user"]), return_inverse=True)
+        played = self._history(users)
         for name, (ids, vectors, from_history) in self.spaces.items():
-            history, item = from_history[self.history[users]], places(ids, columns["item"])
+            history, item = from_history[played], places(ids, columns["item"])
             for kind, cosine in similarities(vectors, history, user, item).items():
                 numbers[f"{kind} similarity in {name}"] = cosine
 

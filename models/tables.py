@@ -1,6 +1,7 @@
 """Embedding tables that update only the rows that a batch touched.
 
 A dense optimiser's step costs as much as the table is large. Here it costs as much as the batch.
+Each rule has two forms, which a test holds equal: a loop for the CPU, and tensor code for a GPU.
 """
 
 import numba
@@ -78,6 +79,7 @@ class Table(nn.Module):
         self.rate, self.l2, self.spread = rate, l2, spread
         self.register_buffer("squares", torch.full((rows,), 1e-2))
         self.place = np.full(rows, -1, np.int32)
+        self.columns, self.sums = torch.arange(dim), torch.zeros(0)
         self.pending: list[tuple[Tensor, Tensor]] = []
 
     def reset(self, generator: torch.Generator) -> None:
@@ -87,8 +89,14 @@ class Table(nn.Module):
         """Adagrad's step for these rows becomes too small to change a float."""
         self.squares[rows] = 1e36
 
+    def _cells(self, rows: Tensor) -> Tensor:
+        return torch.add(self.columns, rows.unsqueeze(-1), alpha=len(self.columns))
+
     def forward(self, rows: Tensor) -> Tensor:
-        found = nn.functional.embedding(rows, self.weight)  # (*rows.shape, dim)
+        if rows.is_cuda:  # There, a look-up by rows is slow for rows as short as these.
+            found = self.weight.take(self._cells(rows))
+        else:
+            found = nn.functional.embedding(rows, self.weight)  # (*rows.shape, dim)
         if self.training:
             self.pending.append((rows, found.requires_grad_()))
         return found
@@ -96,10 +104,29 @@ class Table(nn.Module):
     def step(self) -> None:
         """Apply the gradients of the look-ups since the last step."""
         for rows, found in self.pending:
-            if found.grad is not None:
-                gradients = found.grad.reshape(-1, self.weight.shape[1]).numpy()
-                self.update(*_sum_by_row(rows.reshape(-1).numpy(), gradients, self.place))
+            if found.grad is None:
+                continue
+            flat, gradients = rows.reshape(-1), found.grad.reshape(-1, self.weight.shape[1])
+            if flat.is_cuda:
+                self.step_in_parallel(flat, gradients)
+            else:
+                self.update(*_sum_by_row(flat.numpy(), gradients.numpy(), self.place))
         self.pending.clear()
+
+    def step_in_parallel(self, rows: Tensor, gradients: Tensor) -> None:
+        """All copies of a row work out the same result, so no shape depends on the data."""
+        if self.sums.shape != self.weight.shape:
+            self.sums = torch.zeros_like(self.weight)
+        cells = self._cells(rows)
+        sums = self.sums.put_(cells, gradients, accumulate=True).take(cells)
+        self.weight.put_(cells, self.updated(rows, cells, self.weight.take(cells), sums))
+        self.sums.view(-1).scatter_(0, cells.view(-1), 0)
+
+    def updated(self, rows: Tensor, cells: Tensor, weight: Tensor, sums: Tensor) -> Tensor:
+        gradient, rows = sums.add_(weight, alpha=self.l2), rows.long()
+        squares = self.squares.take(rows).add_(gradient.square().mean(1))
+        self.squares.put_(rows, squares)
+        return weight.addcdiv_(gradient, squares.sqrt_().unsqueeze(1), value=-self.rate)
 
     def update(self, rows: NDArray, sums: NDArray) -> None:
         _adagrad(rows, sums, self.weight.numpy(), self.squares.numpy(), self.rate, self.l2)
@@ -121,3 +148,15 @@ class FtrlTable(Table):
     def update(self, rows: NDArray, sums: NDArray) -> None:
         state = self.weight.numpy(), self.squares.numpy(), self.z.numpy()
         _ftrl(rows, sums, *state, self.rate, self.penalties)
+
+    def updated(self, rows: Tensor, cells: Tensor, weight: Tensor, sums: Tensor) -> Tensor:
+        (l1, l2, l21), before = self.penalties, self.squares.take(cells)
+        self.squares.put_(cells, root := before.addcmul(sums, sums))
+        growth = root.sqrt_() - before.sqrt_()
+        self.z.put_(
+            cells, z := sums.add_(self.z.take(cells)).addcmul_(growth, weight, value=-1 / self.rate)
+        )
+        shrunk = nn.functional.softshrink(z, l1)
+        if l21:
+            shrunk *= (1 - l21 / shrunk.norm(dim=1, keepdim=True)).clamp(min=0)
+        return shrunk.div_(root.add_(1 + l2 * self.rate)).mul_(-self.rate)

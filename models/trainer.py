@@ -8,6 +8,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from models.devices import Replayed, has_bf16, side_by_side
 from models.tables import Table
 from recmill.options import Options
 
@@ -16,15 +17,13 @@ AVERAGING = 0.02
 """The dense weights that are checked and kept are a moving average, with this step."""
 
 
-def has_bf16() -> bool:
-    """Where the processor lacks it, bf16 is emulated and slower than float32."""
-    capabilities = torch.cpu.get_capabilities()
-    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+def _device(network: nn.Module) -> torch.device:
+    return next(iter(network.state_dict().values()), torch.zeros(0)).device
 
 
 def initialise(network: nn.Module, seed: int) -> torch.Generator:
     """A module with a `reset(generator)` sets itself up; layers before a ReLU get He's scale."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator(_device(network)).manual_seed(seed)
     for module in network.modules():
         if reset := getattr(module, "reset", None):
             reset(generator)
@@ -49,7 +48,7 @@ class Trainer(Options):
     patience: PositiveInt = 4
     """Stop after this many checks with no gain on the validation rows. An epoch has three."""
     batch_size: PositiveInt | None = None
-    """By default 1/200 of the rows, from 64 to 2,048."""
+    """By default 1/200 of the rows, from 64 to 2,048, or to 8,192 on a GPU."""
     learning_rate: PositiveFloat = 0.002
     """Adam's, for the dense weights."""
     weight_decay: NonNegativeFloat = 0.05
@@ -60,19 +59,19 @@ class Trainer(Options):
     def stepper(self, network: nn.Module, pace: float = 1) -> Callable[[Tensor], None]:
         """The function that takes one step down a batch's loss. `pace` scales Adam's rate."""
         tables = [module for module in network.modules() if isinstance(module, Table)]
+        on_gpu = _device(network).type == "cuda"
         optimiser = torch.optim.AdamW(
             network.parameters(),
             self.learning_rate * pace,
             weight_decay=self.weight_decay,
             fused=True,
+            capturable=on_gpu,
         )
 
         def step(loss: Tensor) -> None:
             loss.backward()
-            optimiser.step()
+            side_by_side([optimiser.step, *(table.step for table in tables)], on_gpu)
             optimiser.zero_grad()
-            for table in tables:
-                table.step()
 
         return step
 
@@ -93,22 +92,27 @@ class Trainer(Options):
         torch.set_num_threads(threads)
         live, descend = dict(network.named_parameters()), self.stepper(network)
         average = {name: weight.detach().clone() for name, weight in live.items()}
-        bf16 = has_bf16() if self.precision == "auto" else self.precision == "bf16"
-        precision = torch.autocast("cpu", torch.bfloat16, enabled=bf16)
+        device = _device(network)
+        bf16 = has_bf16(device) if self.precision == "auto" else self.precision == "bf16"
+        precision = torch.autocast(device.type, torch.bfloat16, bf16, cache_enabled=False)
 
-        size = self.batch_size or min(max(rows // 200, 64), 2048)
+        def learn(batch: Tensor) -> None:
+            with precision:
+                total = loss(batch)
+            descend(total)
+
+        size = self.batch_size or min(max(rows // 200, 64), 2048 if device.type == "cpu" else 8192)
+        take = Replayed(learn, network, size)
         steps = math.ceil(rows / size)
         batches = (
             batch
             for _ in range(self.epochs)
-            for batch in torch.randperm(rows, generator=generator).split(size)
+            for batch in torch.randperm(rows, generator=generator, device=device).split(size)
         )
         best, best_loss, best_step, waited = network.state_dict(), math.inf, 0, 0
         network.train()
         for step, batch in enumerate(batches, 1):
-            with precision:
-                total = loss(batch)
-            descend(total)
+            take(batch)
             with torch.no_grad():
                 torch._foreach_lerp_(
                     list(average.values()), list(live.values()), max(AVERAGING, 4 / (step + 3))
@@ -129,7 +133,7 @@ class Trainer(Options):
             network.train()
         network.load_state_dict(best)
         network.eval()
-        return {"epochs": best_step / steps, "bf16": bf16}
+        return {"epochs": best_step / steps, "bf16": bf16, "gpu": device.type == "cuda"}
 
 
 class Embeds(Options):

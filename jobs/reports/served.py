@@ -23,21 +23,15 @@ COLUMNS = ["recall", "ndcg", "map", "coverage", "gini", "alone"]
 
 def _samples(project: Project, day: date, active: list[str]) -> list[dict[str, Any]]:
     chosen = np.random.default_rng(day.toordinal()).permutation(sorted(active))[:USERS].tolist()
-    files = state.history_files(project, day)
-    if not (chosen and files):
-        return []
-    histories = pq.read_table(
-        files, columns=["user", "items"], filters=pc.field("user").isin(chosen)
-    )
+    users, items = (state.known(project, day, side) for side in ("user", "item"))
+    histories = state.known(project, day, "user", "history")
     return [
         {
-            "user": row["user"],
-            "history": row["items"][:ITEMS],
-            "recommended": lookup.for_user(project.warehouse, row["user"], day)[1][
-                :ITEMS
-            ].to_pylist(),
+            "user": user,
+            "history": items.take(histories[users.index(user).as_py()].values[:ITEMS]).to_pylist(),
+            "recommended": lookup.for_user(project.warehouse, user, day)[1][:ITEMS].to_pylist(),
         }
-        for row in histories.sort_by("user").to_pylist()
+        for user in sorted(chosen)
     ]
 
 

@@ -62,6 +62,8 @@ class Task:
     train_weights: "NDArray | None" = None
     valid_weights: "NDArray | None" = None
     """From `events.weight`."""
+    device: str = "cpu"
+    """The config's setting."""
 
 
 class Ranker(Options):

@@ -75,7 +75,7 @@ class Evolution(nn.Module):
         self.w = nn.Linear(dim, dim, bias=False)
 
     def forward(self, steps: Tensor, used: Tensor, candidate: Tensor) -> Tensor:
-        with torch.autocast("cpu", enabled=False):  # These products are too small to gain by it.
+        with torch.autocast(used.device.type, enabled=False):  # These products are too small.
             interests = self.extractor(steps, used.float())
             bearing = (interests * self.w(candidate).unsqueeze(1)).sum(2)
             # A scale of 0 leaves the state as it is, which is how padding is passed over.

@@ -42,9 +42,7 @@ class Dice(nn.Module):
         standard = nn.functional.batch_norm(
             x, self.mean, self.variance, training=learning, eps=1e-8
         )
-        return x * torch.lerp(
-            self.alpha.to(x.dtype), torch.ones((), dtype=x.dtype), standard.sigmoid()
-        )
+        return x * torch.lerp(self.alpha.to(x.dtype), x.new_ones(()), standard.sigmoid())
 
 
 class ActivationUnit(nn.Module):

@@ -26,9 +26,8 @@ class Ffm(Fm):
 def field_aware(vectors: Tensor) -> Tensor:
     """(batch, fields, fields, dim) to (batch,): the sum over i < j of v[i, j] . v[j, i]."""
     count = vectors.shape[1]
-    return ((vectors * vectors.transpose(1, 2)).sum(3) * torch.ones(count, count).triu(1)).sum(
-        (1, 2)
-    )
+    above = torch.ones(count, count, device=vectors.device).triu(1)
+    return ((vectors * vectors.transpose(1, 2)).sum(3) * above).sum((1, 2))
 
 
 class FfmModule(nn.Module):

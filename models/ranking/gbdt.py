@@ -25,10 +25,13 @@ class Gbdt(Ranker):
     """At most this many."""
     patience: PositiveInt = 30
     """Stop after this many trees with no gain on the validation rows."""
-    leaves: int = Field(10, ge=2, le=1024)
-    """In each tree."""
-    learning_rate: PositiveFloat = 0.06
-    """Each tree's share of its fit."""
+    leaves: int | None = Field(None, ge=2, le=1024)
+    """In each tree. By default 10, and more past 100,000 rows of the rarer label: twice as many at
+    eight times that."""
+    learning_rate: PositiveFloat | None = None
+    """Each tree's share of its fit. By default 0.06, which grows likewise."""
+    tree_positives: PositiveInt = 150_000
+    """With more rows of the rarer label than this, each tree learns from a sample of the rows."""
     min_leaf_rows: PositiveInt = 100
     """The fewest rows in a leaf; less where the window has under 20 times as many."""
     feature_share: float = Field(0.5, gt=0, le=1)
@@ -40,10 +43,14 @@ class Gbdt(Ranker):
         """The trees, and the training and validation matrices."""
         train, categorical = task.encoder.for_trees(task.train)
         valid, _ = task.encoder.for_trees(task.valid)
+        rarer = int(min(task.train_labels.sum(), len(train) - task.train_labels.sum()))
+        growth = max(rarer / 100_000, 1) ** (1 / 3)
         params = {
             "objective": "binary",
-            "num_leaves": self.leaves,
-            "learning_rate": self.learning_rate,
+            "num_leaves": self.leaves or round(10 * growth),
+            "learning_rate": self.learning_rate or 0.06 * growth,
+            "bagging_fraction": min(self.tree_positives / max(rarer, 1), 1),
+            "bagging_freq": 5,
             "min_data_in_leaf": min(self.min_leaf_rows, max(len(train) // 20, 1)),
             "feature_fraction": self.feature_share,
             "lambda_l2": self.l2,

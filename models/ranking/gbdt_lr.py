@@ -7,11 +7,15 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
-from scipy.sparse import csr_array
 
+from models.leaves import Leaves
 from models.logistic import fit_logistic
 from models.ranking import Task
 from models.ranking.gbdt import Gbdt
+from models.runtime import CHUNK
+
+MAX_CELLS = 100_000_000
+"""Rows times trees. Past it, the regression learns from the latest rows only."""
 
 
 class GbdtLr(Gbdt):
@@ -27,33 +31,37 @@ class GbdtLr(Gbdt):
     strengths: list[PositiveFloat] = Field([30_000, 10_000, 3000, 1000, 300, 100], min_length=1)
     """L2 penalties for the regression, tried from the strongest while validation improves."""
 
-    def one_hot(self, booster: lightgbm.Booster, matrix: NDArray, threads: int) -> csr_array:
-        leaf = np.asarray(booster.predict(matrix, pred_leaf=True, num_threads=threads), np.int32)
-        rows, trees = leaf.reshape(len(matrix), -1).shape
-        column = leaf.reshape(rows, trees) + np.arange(trees, dtype=np.int32) * self.leaves
-        parts = np.ones(column.size), column.ravel(), np.arange(rows + 1) * trees
-        return csr_array(parts, shape=(rows, trees * self.leaves))
+    def one_hot(
+        self, booster: lightgbm.Booster, matrix: NDArray, width: int, threads: int
+    ) -> Leaves:
+        leaf = np.empty((len(matrix), booster.num_trees()), np.uint16)
+        for start in range(0, len(matrix), CHUNK):
+            part = matrix[start : start + CHUNK]
+            found = booster.predict(part, pred_leaf=True, num_threads=threads)
+            leaf[start : start + CHUNK] = np.reshape(found, (len(part), -1))
+        return Leaves(leaf, width, threads)
 
     def fit(self, task: Task, folder: Path) -> dict[str, Any]:
         booster, *matrices = self.boost(task)
-        train, valid = (self.one_hot(booster, matrix, task.threads) for matrix in matrices)
-        # Some trees have fewer leaves than they may.
         trees = booster.dump_model()["tree_info"]
+        width = max(tree["num_leaves"] for tree in trees)  # Some have fewer than others.
+        latest = slice(-(MAX_CELLS // booster.num_trees()), None)
+        train, valid = (
+            self.one_hot(booster, m, width, task.threads)
+            for m in (matrices[0][latest], matrices[1])
+        )
+        labels, weight = (
+            task.train_labels[latest],
+            1 if task.train_weights is None else task.train_weights[latest],
+        )
         leaves = [(t["tree_index"], leaf) for t in trees for leaf in range(t["num_leaves"])]
-        boosted = np.zeros((len(trees), self.leaves))
+        boosted = np.zeros((len(trees), width))
         for leaf in leaves:
             boosted[leaf] = booster.get_leaf_output(*leaf)
 
         best, weights = np.inf, boosted.ravel()
         for strength in sorted(self.strengths, reverse=True):
-            tried = fit_logistic(
-                train,
-                task.train_labels,
-                boosted.ravel(),
-                strength,
-                weights,
-                1 if task.train_weights is None else task.train_weights,
-            )
+            tried = fit_logistic(train, labels, boosted.ravel(), strength, weights, weight)
             z = valid @ tried
             loss = np.average(
                 np.logaddexp(0, z) - task.valid_labels * z, weights=task.valid_weights

@@ -10,10 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
+from models.devices import chosen, working_on
 from models.layers import Fields, Vectors, mlp
 from models.ranking import Ranker, Space, Task
 from models.runtime import CHUNK, Encoder, Inputs
@@ -44,11 +46,14 @@ class Mean(nn.ModuleList):
         return torch.stack([member(dense, ids) for member in self]).mean(0)
 
 
+def _in_parts(network: nn.Module, dense: Tensor, ids: Tensor) -> Tensor:
+    size = CHUNK * 4 if ids.is_cuda else CHUNK // 4
+    return torch.cat(list(map(network, dense.split(size), ids.split(size))))
+
+
 def log_odds(network: nn.Module, inputs: Inputs) -> Tensor:
-    network.eval()
     with torch.no_grad():
-        parts = zip(*(torch.from_numpy(x).split(CHUNK // 4) for x in inputs), strict=True)
-        return torch.cat([network(dense, ids) for dense, ids in parts])
+        return _in_parts(network.eval(), *map(torch.from_numpy, inputs))
 
 
 def export(network: nn.Module, example: Inputs, path: Path) -> None:
@@ -121,31 +126,44 @@ class Network(Trainer, Ranker):
     def train(self, task: Task, start: Weights | None = None) -> Trained:
         """The network as it was at its best check."""
         network = Centred(self.build(task.encoder), task.train_labels.mean())
-        generator = initialise(network, task.seed)
-        if start:
-            network.load_state_dict(start)
-        else:
-            self.start(network.inner, task)
-        inputs = list(map(torch.from_numpy, task.train))
-        labels, valid_labels = (
-            torch.tensor(y, dtype=torch.float32) for y in (task.train_labels, task.valid_labels)
-        )
+        device = chosen(task.device, task.threads)
 
-        weights, valid_weights = (
-            None if w is None else torch.from_numpy(w)
-            for w in (task.train_weights, task.valid_weights)
-        )
+        def placed(inputs: Inputs, labels: NDArray, weights: NDArray | None) -> list[Tensor]:
+            columns = *inputs, labels.astype(np.float32), *([] if weights is None else [weights])
+            return [torch.from_numpy(column).to(device) for column in columns]
 
         def loss(rows: Tensor) -> Tensor:
-            scores = network(*(tensor.index_select(0, rows) for tensor in inputs))
-            weight = None if weights is None else weights.index_select(0, rows)
-            own = cross_entropy(scores, labels.index_select(0, rows), weight, reduction="sum")
-            return own + self.extra_loss(network.inner)
+            return self.loss(network, *(tensor.index_select(0, rows) for tensor in train))
 
         def check() -> Tensor:
-            return cross_entropy(log_odds(network, task.valid), valid_labels, valid_weights)
+            dense, ids, labels, *weights = valid
+            return cross_entropy(_in_parts(network, dense, ids), labels, next(iter(weights), None))
 
-        return network, self.optimise(network, len(labels), loss, check, generator, task.threads)
+        with working_on(network, device):
+            generator = initialise(network, task.seed)
+            if start:
+                network.load_state_dict(start)
+            else:
+                self.start(network.inner, task)
+            train = placed(task.train, task.train_labels, task.train_weights)
+            valid = placed(task.valid, task.valid_labels, task.valid_weights)
+            facts = self.optimise(network, len(train[0]), loss, check, generator, task.threads)
+        return network, facts
+
+    def loss(
+        self,
+        network: Centred,
+        dense: Tensor,
+        ids: Tensor,
+        labels: Tensor,
+        weights: Tensor | None = None,
+        calibration: tuple[float, float] | None = None,
+    ) -> Tensor:
+        """Of a batch, summed over its rows."""
+        scores = network(dense, ids)
+        scores = calibration[0] * scores + calibration[1] if calibration else scores
+        own = cross_entropy(scores, labels, weights, reduction="sum")
+        return own + self.extra_loss(network.inner)
 
 
 class Embedded(Embeds, Network):

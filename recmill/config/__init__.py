@@ -267,6 +267,8 @@ class Config(Options):
     """Seeds sampling and training."""
     threads: PositiveInt | None = None
     """Threads for training; by default all cores. With 1, results repeat exactly."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where ranking networks train. `auto` is a GPU if there is one and `threads` is not 1."""
     events: Events
     """The log."""
     items: Items | None = None

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from recmill.experiments.estimates import Estimate, quantile, ratio, variance_of_mean
 
+Name = TypeVar("Name", str, int)
 MIN_USERS = 30
 """With fewer in an arm, the normal approximation is not to be trusted, and there is no interval."""
 USERS_PER_COVARIATE = 20
@@ -82,8 +84,8 @@ def explained(values: NDArray, before: Outcome | None, groups: Sequence[NDArray]
 
 
 def compare(
-    arms: ArrayLike, outcome: Outcome, names: Sequence[str], before: Outcome | None = None
-) -> dict[str, Effect]:
+    arms: ArrayLike, outcome: Outcome, names: Sequence[Name], before: Outcome | None = None
+) -> dict[Name, Effect]:
     """Each later one of `names` against the first. `arms` has each user's, as do the outcomes."""
     (y, x), assigned = outcome.arrays(), np.asarray(arms)
     groups = [assigned == name for name in names]

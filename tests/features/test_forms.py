@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import random
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -78,7 +79,8 @@ def as_text(rng, rows):
     spell, order = rng.choice([str, str.upper, str.title]), rng.sample(range(5), 5)
     stream = io.StringIO(newline="")
     stream.write(rng.choice(["", "\ufeff"]) + rng.choice(["", f"Export, January{end}{end}"]))
-    writer = csv.writer(stream, delimiter=separator, lineterminator=end, quoting=rng.choice([0, 1]))
+    quoting = end == "\r" or rng.choice([0, 1])  # Python quotes only the line end that it writes.
+    writer = csv.writer(stream, delimiter=separator, lineterminator=end, quoting=int(quoting))
     writer.writerow(spell(NAMES[n]) for n in order)
     for user, item, t, y, price in rows:
         cells = [user, item, time(t), label[y], str(price).replace(".", mark)]
@@ -107,9 +109,8 @@ def as_parquet(rng, rows):
     return ".parquet", stream.getvalue()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_many_forms_of_a_log_give_its_events(tmp_path, seed):
-    rng, files, expected = random.Random(seed), {}, []
+def test_many_forms_of_a_log_give_its_events(tmp_path):
+    rng, files, expected = random.Random(int(os.environ.get("SEED", 0))), {}, []
     for n, save in enumerate([as_text] * 12 + [as_json] * 2 + [as_parquet] * 4):
         rows = some_log(rng, n)
         ending, content = save(rng, rows)

@@ -77,9 +77,10 @@ def test_features_come_from_the_window_before_the_rows_day(world):
 def test_histories_hold_the_latest_positives_newest_first(world):
     opened, log = world
     with state.gathered(opened, jan(4)) as folder:
-        found = pq.read_table(folder / "history").to_pandas().set_index("user")["items"]
+        found = State(folder).histories(pa.array(["u0", "u1", "u2"])).to_pandas()
     past = log[log["t"].dt.day.between(2, 4) & (log["y"] == 1)].sort_values("t", ascending=False)
-    assert found.map(list).to_dict() == {
+    past = past.assign(day=past["t"].dt.day).drop_duplicates(["u", "i", "day"])
+    assert found.set_index("user")["history:item"].map(list).to_dict() == {
         user: list(own["i"][:4]) for user, own in past.groupby("u")
     }
 

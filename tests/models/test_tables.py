@@ -1,6 +1,7 @@
 """The sparse optimisers against their papers' formulas, on dense gradients."""
 
 import numpy as np
+import pytest
 import torch
 
 from models.tables import FtrlTable, Table
@@ -53,3 +54,22 @@ def test_ftrl_with_a_group_penalty():
         weight = -shrunk * kept / ((1 + np.sqrt(n)) / 0.1 + 2)
     np.testing.assert_allclose(table.weight, weight, atol=1e-6)
     assert 0 < weight.any(1).sum() < 5
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: Table(9, 3, 0.1, 0.2), lambda: FtrlTable(9, 0.1, 0.5, 1, dim=3, l21=0.7)],
+    ids=["adagrad", "ftrl"],
+)
+def test_the_form_for_a_gpu_takes_the_same_steps(make):
+    loop, parallel, generator = make(), make(), torch.Generator().manual_seed(0)
+    for _ in range(20):
+        rows, slopes = (
+            torch.randint(8, (12,), generator=generator),
+            torch.randn(12, 3, generator=generator),
+        )
+        (loop(rows) * slopes).sum().backward()
+        loop.step()
+        parallel.step_in_parallel(rows, slopes)
+    assert loop.weight.any()
+    torch.testing.assert_close(parallel.state_dict(), loop.state_dict())
