@@ -53,7 +53,21 @@ def _descend(item: int, layer: Any, mixed: NDArray, weights: NDArray, step: NDAr
         logits[item, fields[slot]] = min(max(logit, -20), 20)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+@numba.njit(cache=True, fastmath=True, inline="always")
+def _pull(mixed: NDArray, target: NDArray, step: NDArray, label: Any, rate: Any) -> None:
+    """One logistic step: the target moves, and the wanted change of H_v is added to `step`."""
+    score = np.float32(0)
+    for d in range(mixed.size):
+        score += mixed[d] * target[d]
+    score = min(max(score, np.float32(-20)), np.float32(20))
+    error = rate * (label - np.float32(1) / (np.float32(1) + np.exp(-score)))
+    for d in range(mixed.size):
+        before = target[d]
+        step[d] += error * before
+        target[d] = before + error * mixed[d]
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def _train(
     first: int, last: int, walks: Any, layer: Any, context: NDArray, noise: Any, settings: Any
 ) -> None:
@@ -74,24 +88,12 @@ def _train(
             for place in range(max(start, centre - reach), min(end, centre + reach + 1)):
                 if place == centre:
                     continue
-                for sample in range(negatives + 1):
-                    target = tokens[place]
-                    if sample:
-                        state, u = next_uniform(state)
-                        target = draw(keep, other, 0, keep.size, u)
-                        if target == tokens[place]:
-                            continue
-                    score = np.float32(0)
-                    for d in range(dim):
-                        score += mixed[d] * context[target, d]
-                    score = min(max(score, np.float32(-20)), np.float32(20))
-                    error = np.float32(sample == 0) - np.float32(1) / (
-                        np.float32(1) + np.exp(-score)
-                    )
-                    error *= rate
-                    for d in range(dim):
-                        step[d] += error * context[target, d]
-                        context[target, d] += error * mixed[d]
+                _pull(mixed, context[tokens[place]], step, np.float32(1), rate)
+                for _ in range(negatives):
+                    state, u = next_uniform(state)
+                    target = draw(keep, other, 0, keep.size, u)
+                    if target != tokens[place]:
+                        _pull(mixed, context[target], step, np.float32(0), rate)
             _descend(tokens[centre], layer, mixed, weights, step)
 
 

@@ -16,7 +16,7 @@ from jobs.periods import periods
 from jobs.project import Project, log
 from models import sources
 from models.fitting import BOOKKEEPING
-from models.runtime import State, chunks, with_histories
+from models.runtime import State, chunks, in_order, with_histories
 from recmill import __version__
 from recmill.days import shift
 from recmill.errors import Skip
@@ -60,7 +60,14 @@ def _join(project: Project, day: date, events: Output, folder: Path) -> Output:
     if not len(table):
         return Output(folder, meta={"rows": 0, "positives": 0, "notes": notes})
     folder.mkdir()
-    joined = (_beside(before.join(chunk), chunk) for chunk in chunks(table.sort_by(ingest.ORDER)))
+    parts = list(chunks(table.sort_by(ingest.ORDER)))
+    joined = (  # A few at a time, so that they cannot pile up before the writer.
+        part
+        for start in range(0, len(parts), 16)
+        for part in in_order(
+            lambda rows: _beside(before.join(rows), rows), parts[start : start + 16]
+        )
+    )
     first = next(joined)
     with pq.ParquetWriter(folder / "rows.parquet", first.schema, use_dictionary=False) as writer:
         for part in chain([first], joined):

@@ -17,6 +17,7 @@ from datetime import date, timedelta
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,8 @@ EMPTY, OTHER = 0, 1
 TREE_VALUES = 32
 """Trees tell apart this many of a field's commonest values. Its rates stand in for the rest."""
 DAY = 86_400e6
+INDEXING = Lock()
+"""pandas builds an index's table when it is first used, which two threads must not do at once."""
 HOURS = pa.array(map(str, range(24)))
 
 Floats = NDArray[np.float32]
@@ -57,19 +60,31 @@ def _flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def plain(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+
 def _index(column: pa.Array | pa.ChunkedArray) -> pd.Index:
     return pd.Index(column.to_numpy(zero_copy_only=False), dtype=object)
 
 
+def _find(index: pd.Index, values: NDArray) -> NDArray[np.intp]:
+    with INDEXING:
+        return np.asarray(index.get_indexer(pd.Index(values, dtype=values.dtype)))
+
+
 def places(index: pd.Index, column: pa.Array | pa.ChunkedArray) -> NDArray[np.intp]:
     """Where each value is in `index`, or -1. A null is looked up as the empty string."""
-    coded = _flat(column).fill_null("").dictionary_encode()
-    return index.get_indexer(_index(coded.dictionary))[coded.indices.to_numpy()]
+    if isinstance(column := _flat(column), pa.DictionaryArray):
+        return np.asarray(places(index, column.dictionary)[column.indices.to_numpy()])
+    coded = (column.fill_null("") if column.null_count else column).dictionary_encode()
+    return _find(index, coded.dictionary.to_numpy(False))[coded.indices.to_numpy()]
 
 
 def slots(index: pd.Index, column: pa.Array | pa.ChunkedArray, width: int = 0) -> NDArray[np.intp]:
     """`places` as (rows, slots), for a column of values or of lists. An unused slot holds -2."""
-    column = _flat(column)
+    if isinstance(column := _flat(column), pa.DictionaryArray):
+        return np.asarray(slots(index, column.dictionary, width).take(column.indices.to_numpy(), 0))
     if not pa.types.is_list(column.type):
         return places(index, column)[:, None]
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
@@ -110,15 +125,11 @@ def similarities(
     `vectors` is (items + 1, dim), of unit length, or zero where an item has none. `history` is
     (users, length) of places in it, newest first. What cannot be compared is NaN.
     """
-    total = sum(vectors[column] for column in history.T)
-    candidate = _unit(vectors[item])
-    recent = np.einsum("rnd,rd->nr", vectors[history[:, :RECENT]][user], candidate)
-    recent[~vectors[history[:, :RECENT]].any(2)[user].T] = np.nan
-    return {
-        "mean": np.einsum("rd,rd->r", _unit(total)[user], candidate),  # type: ignore[arg-type]
-        "last": recent[0],
-        "best": np.fmax.reduce(recent),
-    }
+    own = [sum(vectors.take(column, 0) for column in history.T), *vectors[history.T[:RECENT]]]
+    candidate = vectors.take(item, 0)
+    found = np.stack([np.einsum("rd,rd->r", _unit(v).take(user, 0), candidate) for v in own])
+    found[:, np.einsum("rd,rd->r", candidate, candidate) == 0] = np.nan
+    return {"mean": found[0], "last": found[1], "best": np.fmax.reduce(found[1:])}
 
 
 class Ranks:
@@ -159,7 +170,7 @@ class Ranks:
             pairs = self._pair(
                 places(self.users, columns["user"]), places(self.items, columns["item"])
             )
-            place = self.pairs.get_indexer(pairs)
+            place = _find(self.pairs, pairs)
             ranks = {name: values[place] for name, values in self.ranks.items()}
         item = places(self.known, columns["item"])
         return {name: values[item] for name, values in self.of_items.items()} | {
@@ -205,10 +216,17 @@ class Counts:
         return {name: _flat(found[name]) for name in found.column_names}
 
     def columns(self, rows: pa.Table) -> dict[str, pa.Array]:
-        """The rows' own, and their user's and item's attributes."""
+        """The rows' own, and their user's and item's attributes.
+
+        Ids and attributes are dictionaries, so that each is looked up once and not for each row.
+        """
         columns = {name: _flat(rows[name]) for name in rows.column_names}
-        for side in self.tables:
-            columns |= self.attributes(side, columns[side])
+        for side in ("user", "item"):
+            columns[side] = ids = columns[side].dictionary_encode()
+            for name, own in (
+                self.attributes(side, ids.dictionary).items() if side in self.tables else []
+            ):
+                columns[name] = pa.DictionaryArray.from_arrays(ids.indices, own, safe=False)
         return columns
 
     def places(self, columns: dict[str, pa.Array]) -> dict[tuple[str, ...], NDArray]:
@@ -219,7 +237,10 @@ class Counts:
             found[fields] = last = codes[fields[-1]]
             if len(fields) == 2:
                 key, keys = (codes[fields[0]] << 32) + last, self.pairs[fields]
-                place = keys.searchsorted(key)
+                low, high = keys.searchsorted([key.min(initial=keys[-1]), key.max(initial=0)])
+                place = low + keys[low:high].searchsorted(
+                    key
+                )  # Sorted rows are in a short stretch.
                 found[fields] = np.where(keys[place] == key, place, last.clip(max=-1))
         return found
 
@@ -343,10 +364,11 @@ class State(Counts):
         }
         return pa.table({"user": users} | lists)
 
-    def join(self, rows: pa.Table) -> pa.Table:
+    def join(self, rows: pa.Table, coded: bool = False) -> pa.Table:
         """Features for rows of user, item, time (epoch microseconds) and `context:` columns.
 
         Floats are numbers, with NaN for missing; strings and lists of strings are categories.
+        If `coded`, those may be dictionaries, which are faster to score.
         """
         schema = self.schema
         columns, numbers = self.columns(rows), dict[str, Any]()
@@ -354,9 +376,7 @@ class State(Counts):
             side = name.partition(":")[0]
             own = matrix[places(self.ids[side], columns[side])]
             numbers |= {f"{name}[{d}]": values for d, values in enumerate(own.T)}
-        numbers |= {
-            name: columns[name].to_numpy(zero_copy_only=False) for name in schema["numeric"]
-        }
+        numbers |= {name: plain(columns[name]).to_numpy(False) for name in schema["numeric"]}
         numbers |= self.features(columns)
         if self.ranks:
             numbers |= self.ranks.features(columns)
@@ -373,7 +393,9 @@ class State(Counts):
         numbers["hour of day"] = local.hour
         numbers["weekend"] = local.weekday >= 5
         names = ["user", "item", *schema["categorical"], *schema["multi"]]
-        categories = {"hour": HOURS.take(local.hour.to_numpy())} | {n: columns[n] for n in names}
+        categories = {"hour": pa.DictionaryArray.from_arrays(local.hour.to_numpy(), HOURS)}
+        categories |= {name: columns[name] for name in names}
+        categories = {name: own if coded else plain(own) for name, own in categories.items()}
         return pa.table({n: np.asarray(v, np.float32) for n, v in numbers.items()} | categories)
 
     def on_offer(self) -> pa.Array:
@@ -383,7 +405,7 @@ class State(Counts):
 
 def with_histories(features: pa.Table, histories: pa.Table) -> pa.Table:
     """Each row points to its user's lists, so that they are not copied for every row."""
-    owner = _flat(pc.index_in(features["user"], histories["user"]))
+    owner = _flat(pc.index_in(plain(_flat(features["user"])), histories["user"]))
     for name in histories.column_names[1:]:
         lists = pa.DictionaryArray.from_arrays(owner, _flat(histories[name]))
         features = features.append_column(name, lists)
@@ -427,9 +449,15 @@ class Encoder:
         }
 
     def encode(self, features: pa.Table) -> Inputs:
-        dense = np.empty((len(self.numbers), len(features)), np.float32)
-        for row, number in zip(dense, self.numbers, strict=True):
-            row[:] = TRANSFORMS[number["transform"]](features[number["name"]].to_numpy())
+        # The spare columns keep rows from being a power of two apart, where they evict each other.
+        dense = np.empty((len(self.numbers), len(features) + 16), np.float32)[:, :-16]
+        for row, number, mean, scale in zip(
+            dense, self.numbers, self.mean, self.scale, strict=True
+        ):
+            np.subtract(
+                TRANSFORMS[number["transform"]](features[number["name"]].to_numpy()), mean, row
+            )
+            row /= scale
         ids = []
         for field in self.fields:
             column = features[field["name"]]
@@ -442,8 +470,7 @@ class Encoder:
         if self.history["length"]:
             steps = [self._steps(name, features) for name in self.history["fields"]]
             ids.append(np.stack(steps, 2).reshape(len(features), len(steps) * steps[0].shape[1]))
-        scaled = np.ascontiguousarray((dense.T - self.mean) / self.scale)
-        return Inputs(scaled, np.hstack(ids, dtype=np.int32))
+        return Inputs(np.ascontiguousarray(dense.T), np.hstack(ids, dtype=np.int32))
 
     def _steps(self, name: str, features: pa.Table) -> NDArray[np.int32]:
         length = self.history["length"]
@@ -521,6 +548,12 @@ class Model:
         return sigmoid(slope * np.concatenate([np.empty(0), *raw]) + intercept)
 
 
+def in_order(work: Callable[[Any], Any], parts: list) -> Iterator:
+    """`map`, on a few threads. More would only wait for Python's lock."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        yield from (pool.map if len(parts) > 1 else map)(work, parts)
+
+
 def chunks(table: pa.Table) -> Iterator[pa.Table]:
     return (table.slice(start, CHUNK) for start in range(0, len(table), CHUNK))
 
@@ -589,14 +622,13 @@ class Ranker(PythonModel):
             usual[name] = pa.scalar(value, pa.float32() if numeric else pa.string())
         for name in usual.keys() - rows.column_names:
             rows = rows.append_column(name, pa.repeat(usual[name], len(rows)))
-        scores = [np.empty(0)]
-        for features in map(self.state.join, chunks(rows)):
-            if self.model.encoder.history["length"]:
-                features = with_histories(
-                    features, self.state.histories(pc.unique(features["user"]))
-                )
-            scores.append(self.model.score(features))
-        return np.concatenate(scores)
+        return np.concatenate([np.empty(0), *in_order(self._score, list(chunks(rows)))])
+
+    def _score(self, rows: pa.Table) -> NDArray[np.float64]:
+        features = self.state.join(rows, coded=True)
+        if self.model.encoder.history["length"]:
+            features = with_histories(features, self.state.histories(pc.unique(rows["user"])))
+        return self.model.score(features)
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> np.ndarray:
         """One probability for each row of a frame with `user` and `item`, in order."""

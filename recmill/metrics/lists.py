@@ -32,11 +32,12 @@ class Hits:
     ) -> "Hits":
         """From scored rows, each with its list's number. The rows' order never settles a tie."""
         lot = np.random.default_rng(0).permutation(len(lists))
-        order = lot[np.lexsort((-scores[lot], lists[lot]))]
-        own = lists[order]
-        rank = np.arange(own.size) - own.searchsorted(own)
-        found = np.zeros((len(relevant), k), bool)
-        found[own[rank < k], rank[rank < k]] = labels[order[rank < k]]
+        order, rows = lot[np.argsort(-scores[lot])], max(len(lists), 1)
+        keys = np.sort(lists[order].astype(np.int64) * rows + np.arange(order.size))
+        sizes = np.bincount(lists, minlength=len(relevant))
+        found = np.arange(k) < sizes[:, None]
+        top = keys[((sizes.cumsum() - sizes)[:, None] + np.arange(k))[found]]
+        found[found] = labels[order[top % rows]]
         return cls(found, relevant)
 
     @classmethod

@@ -63,21 +63,37 @@ def weighted_auc(labels: ArrayLike, scores: ArrayLike) -> Callable[[Floats], flo
     return under
 
 
-def group_aucs(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> Floats:
-    """For each row, the AUC of its group: NaN if that has one class."""
+def _by_group(
+    labels: ArrayLike, scores: ArrayLike, groups: ArrayLike
+) -> tuple[NDArray, Floats, Floats, Floats]:
+    """Each row's group, and each group's rows, positives and AUC."""
     import pandas as pd
 
     y, s = _checked(labels, scores)
-    group = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
+    group, distinct = pd.factorize(np.asarray(groups), use_na_sentinel=False)
     if group.shape != y.shape:
         raise ValueError(f"expected one group per label, got {group.size} and {y.size}")
+    rows, positives = (np.bincount(group, w, distinct.size).astype(float) for w in (None, y))
     if _undefined(y, s):
-        return np.full(y.size, NAN)
-    rank = pd.Series(s).groupby(group).rank().to_numpy()
-    rows, positives, rank_sum = (np.bincount(group, w) for w in (None, y, y * rank))
-    pairs = positives * (rows - positives)
-    wins = rank_sum - positives * (positives + 1) / 2
-    return np.asarray((wins / np.where(pairs > 0, pairs, NAN))[group])
+        return group, rows, positives, np.full(distinct.size, NAN)
+    # With the group above the score's rank in one integer, plain sorts do all groups at once.
+    order, marked = s.argsort(), (2 * group + (y == 1))
+    ranked, marked = s[order], marked[order]
+    keys = (marked >> 1) * s.size
+    keys[1:] += (ranked[1:] != ranked[:-1]).cumsum()
+    positive, negative = np.sort(keys[marked & 1 == 1]), np.sort(keys[marked & 1 == 0])
+    below = sum(negative.searchsorted(positive, side) for side in ("left", "right"))
+    negatives = rows - positives
+    wins = np.bincount(positive // s.size, below, distinct.size) / 2
+    wins -= positives * (negatives.cumsum() - negatives)
+    pairs = positives * negatives
+    return group, rows, positives, wins / np.where(pairs > 0, pairs, NAN)
+
+
+def group_aucs(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike) -> Floats:
+    """For each row, the AUC of its group: NaN if that has one class."""
+    group, _, _, own = _by_group(labels, scores, groups)
+    return np.asarray(own[group])
 
 
 class GroupAuc(NamedTuple):
@@ -92,17 +108,12 @@ def gauc_details(
     labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, weights: Weighting = "impressions"
 ) -> GroupAuc:
     """The mean of each group's AUC, weighted by its rows or by its positives."""
-    import pandas as pd
-
     if weights not in get_args(Weighting):
         raise ValueError(f"weights must be 'impressions' or 'clicks', got {weights!r}")
-    group, distinct = pd.factorize(np.asarray(groups), use_na_sentinel=False)
-    own = group_aucs(labels, scores, group)
+    _, rows, positives, own = _by_group(labels, scores, groups)
     counted = ~np.isnan(own)
-    used = np.count_nonzero(np.bincount(group[counted]))
-    if weights == "clicks":
-        counted &= np.asarray(labels, dtype=float) == 1
-    return GroupAuc(mean(own[counted]), int(used), int(distinct.size - used))
+    weight, used = (positives if weights == "clicks" else rows)[counted], int(counted.sum())
+    return GroupAuc(ratio(own[counted] @ weight, weight.sum()), used, own.size - used)
 
 
 def gauc(
