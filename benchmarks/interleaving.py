@@ -52,7 +52,7 @@ def run() -> Results:
             found["b"].sum() / found["a"].sum() - 1,
             preference(found["team a"], found["team b"]),
         )
-        row = {
+        row: dict[str, object] = {
             "noise": str(noises),
             "lift": f"{lift:+.1%}",
             "preference": "{:.3f} ({:.3f} to {:.3f})".format(*share),

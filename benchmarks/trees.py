@@ -59,7 +59,7 @@ def run() -> Results:
                 n_jobs=THREADS,
                 verbose=-1,
             )
-            stop = [lightgbm.early_stopping(30, verbose=False)]
+            stop: list = [lightgbm.early_stopping(30, verbose=False)]
             trees.fit(
                 x,
                 labels[0],

@@ -49,8 +49,8 @@ def _encoder(ranker: Ranker, train: pa.Table, config: Config, parent: Path | Non
 
 def _encoded(encoder: Encoder, features: pa.Table) -> Inputs:
     """In parts, which keeps the copies small."""
-    whole = Inputs(
-        *(np.empty((len(features), x.shape[1]), x.dtype) for x in encoder.encode(features[:1]))
+    whole = Inputs._make(
+        np.empty((len(features), x.shape[1]), x.dtype) for x in encoder.encode(features[:1])
     )
     for start in range(0, len(features), STEP):
         for target, part in zip(whole, encoder.encode(features.slice(start, STEP)), strict=True):

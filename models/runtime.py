@@ -125,8 +125,8 @@ def similarities(
     `vectors` is (items + 1, dim), of unit length, or zero where an item has none. `history` is
     (users, length) of places in it, newest first. What cannot be compared is NaN.
     """
-    own = [sum(vectors.take(column, 0) for column in history.T), *vectors[history.T[:RECENT]]]
-    candidate = vectors.take(item, 0)
+    own: Any = [sum(vectors.take(column, 0) for column in history.T), *vectors[history.T[:RECENT]]]
+    candidate: Any = vectors.take(item, 0)
     found = np.stack([np.einsum("rd,rd->r", _unit(v).take(user, 0), candidate) for v in own])
     found[:, np.einsum("rd,rd->r", candidate, candidate) == 0] = np.nan
     return {"mean": found[0], "last": found[1], "best": np.fmax.reduce(found[1:])}

@@ -133,7 +133,8 @@ class Network(Trainer, Ranker):
             return [torch.from_numpy(column).to(device) for column in columns]
 
         def loss(rows: Tensor) -> Tensor:
-            return self.loss(network, *(tensor.index_select(0, rows) for tensor in train))
+            dense, ids, labels, *weights = (tensor.index_select(0, rows) for tensor in train)
+            return self.loss(network, dense, ids, labels, next(iter(weights), None))
 
         def check() -> Tensor:
             dense, ids, labels, *weights = valid

@@ -113,7 +113,7 @@ def gauc_details(
     _, rows, positives, own = _by_group(labels, scores, groups)
     counted = ~np.isnan(own)
     weight, used = (positives if weights == "clicks" else rows)[counted], int(counted.sum())
-    return GroupAuc(ratio(own[counted] @ weight, weight.sum()), used, own.size - used)
+    return GroupAuc(ratio((own[counted] * weight).sum(), weight.sum()), used, own.size - used)
 
 
 def gauc(
