@@ -26,6 +26,8 @@ def _rounds(project: Project, days: list[date]) -> Iterator[Rounds]:
     ).items():
         before, events = shift(day, -1), ingest.read(output)
         came = pc.field("user").isin(pc.unique(events["user"]))
+        if (arms := project.warehouse.public("arms", before)).exists():  # Those have no slot.
+            came &= ~pc.field("user").isin(pc.unique(pq.read_table(arms, columns=["user"])[0]))
         pools = pq.read_table(published[before], filters=came, partitioning=None)
         if not len(pools):
             continue

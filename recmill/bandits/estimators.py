@@ -50,15 +50,17 @@ def evaluate(rounds: Logged, confidence: float = 0.95, seed: int = 0) -> Value:
     if rounds.user is not None:
         unit = np.unique(np.asarray(rounds.user), return_inverse=True)[1]
 
-    def estimate(y: NDArray, x: NDArray) -> Estimate:
+    def estimate(y: NDArray, x: NDArray, heaviest: float) -> Estimate:
         value, linear = ratio(np.bincount(unit, y), np.bincount(unit, x))
-        return Estimate.around(value, variance_of_mean(linear), confidence)
+        # Where rewards are rare, the heavy rounds may have none and the spread look small by luck.
+        luck = heaviest * (np.abs(reward).max() or 1) / (x.sum() or 1)
+        return Estimate.around(value, variance_of_mean(linear) + luck**2, confidence)
 
     kept = np.random.default_rng(seed).random(reward.size) * weight.max() < weight
     return Value(
-        estimate(kept * reward, kept),
-        estimate(weight * reward, ones),
-        estimate(weight * reward, weight),
-        estimate(expected + weight * (reward - predicted), ones),
+        estimate(kept * reward, kept, 1),
+        estimate(weight * reward, ones, weight.max()),
+        estimate(weight * reward, weight, weight.max()),
+        estimate(expected + weight * (reward - predicted), ones, weight.max()),
         float(weight.sum() ** 2 / (np.square(weight).sum() or 1)),
     )
