@@ -17,6 +17,7 @@ NAMES = [
     "gpu",
     "trees",
     "walks",
+    "big_graph",
     "metrics",
     "features",
     "item_cf",

@@ -2,7 +2,7 @@
 
 Each step is a command of its own, as in the DAG. Sizes are of the 28-day window, with a user for
 10 events and an item for 100. The day before has been run, with a small ranker as the champion and
-briefly trained snapshots of the usual size. `RECMILL_EVENTS` lists other sizes, with commas.
+briefly trained snapshots of the usual size. `RECMILL_EVENTS` stands in for SIZES.
 """
 
 import os
@@ -24,6 +24,8 @@ from recmill.simulator import simulate
 from recmill.steps import DAILY
 
 DAY = date(2024, 1, 30)
+SIZES = "100_000,100_000:365,1_000_000,10_000_000,30_000_000"
+"""Each may have the days of the whole log after a colon."""
 BRIEF = [
     {"model": "item2vec", "epochs": 1},
     *({"model": m, "walks": 1} for m in ("node2vec", "eges")),
@@ -44,8 +46,10 @@ def command(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e9
 
 
-def prepare(folder: Path, events: int) -> Path:
-    shop = simulate(events * DAY.day // 28, DAY.day, size=(events // 10, events // 100))
+def prepare(folder: Path, events: int, days: int = 30) -> Path:
+    shop = simulate(
+        events * days // 28, days, shift(DAY, 1 - days), size=(events // 10, events // 100)
+    )
     config = shop.write(folder, embeddings=BRIEF)
     (folder / "events" / f"{DAY}.csv").rename(folder / "later.csv")
     small = {"rankers": [{"model": "gbdt", "trees": 20}]}
@@ -72,10 +76,9 @@ def one_more_day(config: Path) -> dict[str, tuple[float, float]]:
 
 def run() -> Results:
     rows: dict[str, dict[str, str]] = {}
-    for size in os.environ.get("RECMILL_EVENTS", "100_000,1_000_000,10_000_000").split(","):
+    for size in os.environ.get("RECMILL_EVENTS", SIZES).split(","):
         with TemporaryDirectory() as scratch:
-            for step, (seconds, peak) in one_more_day(prepare(Path(scratch), int(size))).items():
-                rows.setdefault(step, {"step": step})[f"{int(size):,}"] = (
-                    f"{seconds:.0f} s, {peak:.1f} GB"
-                )
+            config = prepare(Path(scratch), *map(int, size.split(":")))
+            for step, (seconds, peak) in one_more_day(config).items():
+                rows.setdefault(step, {"step": step})[size] = f"{seconds:.0f} s, {peak:.1f} GB"
     return list(rows.values())

@@ -29,7 +29,10 @@ def _tuning(config: Config) -> str:
     """Java's optimising compiler costs a small log more time than it saves. After a large one,
     Java should hand its memory back for training."""
     with suppress(NoFiles):
-        if sum(file.stat().st_size for file in list_files(config.events)) > SMALL_LOG:
+        if (
+            not SparkSession.getActiveSession()
+            and sum(file.stat().st_size for file in list_files(config.events)) > SMALL_LOG
+        ):
             return "-XX:+UseG1GC -XX:G1PeriodicGCInterval=5000 -XX:MaxHeapFreeRatio=50"
     return "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"
 

@@ -77,7 +77,9 @@ def _taken_in(project: Project, reader: intake.Reader) -> dict[Path, Output]:
             rejects.publish(project.warehouse.rejected(file, reader.kind), file, outputs[key])
         return outputs
 
-    outputs = project.warehouse.ensure_all("files", wanted, build, f"files-{reader.kind[:6]}")
+    outputs = project.warehouse.ensure_all(
+        "files", wanted, build, f"files-{reader.kind.split()[0]}"
+    )
     by_file = {file: outputs[key] for file, key in keys.items()}
     rejects.check(project.warehouse, reader.kind, by_file, project.config.events.max_rejected)
     if not any(output.meta["parts"] for output in outputs.values()):

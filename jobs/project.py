@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from functools import cached_property, wraps
+from functools import wraps
 from inspect import unwrap
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -35,7 +35,7 @@ class Project:
         """Give a `once` function its result for these arguments."""
         self.known[unwrap(function), repr(args)] = result
 
-    @cached_property
+    @property
     def spark(self) -> "SparkSession":
         """Only a step that has something to build starts Spark."""
         from features.spark import session

@@ -14,9 +14,9 @@ class Duel:
     """The weights of a network's last layer, which improve by duels with perturbed copies."""
 
     weights: NDArray
-    explore: float = 1
-    """The deviation by which a perturbation moves the scores of one request's candidates."""
-    step: float = 0.03
+    explore: float = 0.4
+    """How far a perturbation moves the scores of a request's candidates, over their spread."""
+    step: float = 0.06
     """The share of the way that the weights move toward a copy that wins."""
 
     def play(
@@ -33,7 +33,8 @@ class Duel:
         # A direction in which the candidates do not differ cannot be judged by this duel.
         centred = features - features.mean(0)
         direction = centred.T @ rng.normal(size=len(centred))
-        change = self.explore * direction / ((centred @ direction).std() or 1)
+        size = self.explore * ((centred @ self.weights).std() or 1)
+        change = size * direction / ((centred @ direction).std() or 1)
         own, other = (
             np.argsort(-features @ w).tolist() for w in (self.weights, self.weights + change)
         )

@@ -120,7 +120,7 @@ def test_each_kind_of_metric_a_faulty_split_and_a_plan(tmp_path):
         log["u"].map(lambda u: arm_of(experiment, u)),
     )
     during = log[log["t"] > 20240101]
-    own = during[arm == "b"]
+    own = log[(log["t"] > 20240101) & (arm == "b")]
     first, scale = own.groupby("u")["t"].min(), during["u"].nunique() / own["u"].nunique()
     back = own[own["t"] == own["u"].map(first) + 1]
     expected = {
