@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/recmill demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not slow'
 
 test-slow: install
 	$(BIN)/pytest -n 2 --dist loadfile -m slow

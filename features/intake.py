@@ -110,7 +110,11 @@ class Intake:
     def _totals(self, reader: Reader, text: DataFrame, folder: Path) -> tuple[list[Row], dict]:
         """Most files are spelled plainly, so that is tried first."""
         wanted, source = reader.wanted, reader.source
-        if not (self.styles - {"point"} or source.decimal):
+        if not (
+            self.styles - {"point"}
+            or source.decimal
+            or spelling.european(source, wanted, self.files)
+        ):
             totals = _write(reader.read(text), folder)
             if not any(re.search("is not a (number|time)", row["reason"] or "") for row in totals):
                 return totals, {}
@@ -131,7 +135,7 @@ class Intake:
                 ):
                     # Spreadsheets have empty rows. The first test spares the second's cost.
                     filled = ~values.blank(text_of(wanted.required[0])) & ~F.col("malformed")
-                    bare = F.regexp_replace("row", r'"([^"\\]|\\.)*":|\\t', "")
+                    bare = F.regexp_replace("row", r'"[^"]*+":|\\t', "")
                     text = text.where(filled | bare.rlike(r'[^\s{},;|:"]'))
                     if self.forgotten and reader.user:
                         user = F.sha2(F.coalesce(text_of(reader.user), F.lit("")), 256)

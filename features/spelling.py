@@ -11,6 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from features.files import Wanted, alias
+from features.layout import layout_of
 from recmill.config import Source
 from recmill.errors import InputError
 
@@ -47,13 +48,22 @@ def _kinds(wanted: Wanted) -> list[tuple[str, str]]:
     ]
 
 
-def _evidence(text: DataFrame, wanted: Wanted) -> dict[str, dict]:
+def european(source: Source, wanted: Wanted, files: dict[Path, str]) -> list[str]:
+    """The keys of the files with semicolons, in which a point may well mark thousands."""
+    layouts = {
+        key: layout_of(source, f, wanted.names) for f, key in files.items() if wanted.numbers
+    }
+    return [key for key, layout in layouts.items() if layout and layout.separator == ";"]
+
+
+def _evidence(text: DataFrame, wanted: Wanted, doubtful: list[str]) -> dict[str, dict]:
     totals = [F.count("*").alias("rows")]
     for n, (kind, name) in enumerate(_kinds(wanted)):
         value = F.trim(alias(name))
         (one, a), (other, b) = _readings(kind, value)
-        # Plain numbers such as 1.234 need nothing to settle them.
-        open_ = one & other & (a != b) & (value.contains(",") | F.lit(kind == "date"))
+        # In other files, a plain number such as 1.234 needs nothing to settle it.
+        odd = value.contains(",") | F.lit(kind == "date") | F.col("file").isin(doubtful)
+        open_ = one & other & (a != b) & odd
         totals += [
             F.bool_or(one & ~other).alias(f"{n} {CHOICES[kind][0]}"),
             F.bool_or(other & ~one).alias(f"{n} {CHOICES[kind][1]}"),
@@ -70,7 +80,10 @@ def settle(
     text: DataFrame, source: Source, wanted: Wanted, files: dict[Path, str], known: Iterable[str]
 ) -> dict[str, list[str]]:
     """The styles of each file, by its key. `known` are those of the source's other files."""
-    found, columns = _evidence(text, wanted), list(enumerate(_kinds(wanted)))
+    found, columns = (
+        _evidence(text, wanted, european(source, wanted, files)),
+        list(enumerate(_kinds(wanted))),
+    )
     shown = {
         key: {s for n, (kind, _) in columns for s in CHOICES[kind] if row[f"{n} {s}"]}
         for key, row in found.items()
@@ -86,7 +99,7 @@ def settle(
                 styles[key] += style
             elif example and kind == "number":
                 raise InputError(
-                    f"{file}: {name} has {example!r}, whose comma may mark thousands or decimals."
+                    f"{file}: {name} has {example!r}, whose mark may be of thousands or decimals."
                     ' Set `decimal: ","` or `decimal: "."`.'
                 )
             elif example and 2 * found[key][f"{n} open"] > found[key]["rows"]:

@@ -259,4 +259,6 @@ def check(config: Config) -> None:
         print(f"\n{heading}: {text}")
     if problems := list(dict.fromkeys(text for heading, text in lines if heading == PROBLEM)):
         raise InputError("\n\nError: ".join(problems))
-    print(f"\nAll is well. Next: recmill run --day {max(ingest.parts(project))}")
+    days = ingest.parts(project)
+    last = max((day for day in days if day <= datetime.now(UTC).date()), default=max(days))
+    print(f"\nAll is well. Next: recmill run --day {last}")

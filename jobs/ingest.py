@@ -22,7 +22,6 @@ from jobs.project import Project, log, once
 from recmill import forgotten
 from recmill.days import shift, span, window
 from recmill.errors import InputError
-from recmill.limits import MAX_YEARS
 from recmill.warehouse import Output, fingerprint
 
 ORDER = [(name, "ascending") for name in ("time", "user", "item")]
@@ -34,7 +33,6 @@ SAMPLED_FILES = 60
 class Part(NamedTuple):
     """A file's rows of one day."""
 
-    file: Path
     rows_in: Path
     rows: int
     last: int
@@ -101,16 +99,10 @@ def click_files(project: Project) -> dict[Path, Output]:
 
 def _by_day(files: dict[Path, Output]) -> Parts:
     found: Parts = defaultdict(dict)
-    for file, output in files.items():
+    for output in files.values():
         for day, part in output.meta["parts"].items():
-            own = Part(file, intake.rows_of(output), part["rows"], part["last"])
+            own = Part(intake.rows_of(output), part["rows"], part["last"])
             found[date.fromisoformat(day)][part["digest"]] = own
-    if found and (max(found) - min(found)).days > MAX_YEARS * 365.25:
-        ends = (f"{d} in {next(iter(found[d].values())).file}" for d in (min(found), max(found)))
-        raise InputError(
-            f"The log runs from {' to '.join(ends)}, and the limit is {MAX_YEARS} years. Mend the"
-            " stray times, or leave them out with `where`."
-        )
     return dict(found)
 
 

@@ -115,20 +115,23 @@ def plan(project: Project, day: date, choice: Choice) -> Plan:
     return Plan(days, rows, parent, snapshot)
 
 
+def _rows(config: Config, given: Plan) -> pa.Table:
+    rows = features.at_most(given.rows, config.training.max_rows, config.seed)
+    if not (split := given.split):
+        return rows
+    copies = (rows.filter(split.times > n) for n in range(split.times.max()))
+    return pa.concat_tables([*copies, rows.filter(split.valid)])
+
+
 def _fit(config: Config, choice: Choice, given: Plan, folder: Path) -> Output:
     model, started = model_of(config, choice), time.perf_counter()
-    rows = features.at_most(given.rows, config.training.max_rows, config.seed)
     sizes = [day.meta["rows"] for day in given.rows]
-    last_day_rows = len(rows) * sizes[-1] // sum(sizes)
-    if split := given.split:
-        copies = (rows.filter(split.times > n) for n in range(split.times.max()))
-        rows, last_day_rows = (
-            pa.concat_tables([*copies, rows.filter(split.valid)]),
-            split.valid.sum(),
-        )
+    latest = sizes[-1] * min(config.training.max_rows, sum(sizes)) // sum(sizes)
+    latest = given.split.valid.sum() if given.split else latest
     parent = given.parent.path if given.parent else None
     snapshot = Snapshot.load(given.snapshot.path) if given.snapshot else None
-    facts = fitting.fit(model, rows, last_day_rows, config, folder, parent, snapshot)
+    # No name here holds the rows, so that fitting can free them.
+    facts = fitting.fit(model, _rows(config, given), latest, config, folder, parent, snapshot)
     meta = {
         "options": model.model_dump(),
         "facts": facts | {"warm": bool(parent)},

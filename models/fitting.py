@@ -108,6 +108,9 @@ def fit(
         _weights(rows, kept & ~early),
         config.device,
     )
+    usual = usual_values(train.select(Schema.of(config).context))
+    del rows, features, train  # They take more memory than all that training adds.
+    pa.default_memory_pool().release_unused()
     facts = ranker.fit(task, folder)
 
     # Calibrate the exported weights, which are the ones that will score.
@@ -118,8 +121,8 @@ def fit(
         "format": MODEL_FORMAT,
         "layout": encoder.layout,
         "calibration": fit_platt(raw, labels[~early], keep),
-        "context": usual_values(train.select(Schema.of(config).context)),
+        "context": usual,
     }
     (folder / "model.json").write_text(json.dumps(about))
     pq.write_table(encoder.vocabulary, folder / "vocabulary.parquet")
-    return facts | {"train_rows": len(train), "valid_rows": len(raw)}
+    return facts | {"train_rows": len(task.train_labels), "valid_rows": len(raw)}

@@ -7,8 +7,6 @@ MAX_FIELD = 2000
 """Characters in an id or a category."""
 MAX_LISTED = 1000
 """Values in a multi-valued field."""
-MAX_YEARS = 50
-"""From a log's first day to its last."""
 YEARS = 1971, 2099
 """A time outside them is a placeholder or a mistake, and its row is rejected."""
 MAX_HISTORY = 1000

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from tempfile import gettempdir
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import MagicMock, patch
 
 import numpy as np
 import torch
@@ -78,6 +78,7 @@ def rechub(name: str, sizes: dict[str, int], length: int, batch: int, device: st
 
 def fuxictr(name: str, sizes: dict[str, int], length: int, batch: int, device: str) -> Trainer:
     """Its package lacks these two models, so they are made of its layers and its training step."""
+    sys.modules["fuxictr.preprocess.tokenizer"] = MagicMock()  # Not used here, and it needs Ray.
     from fuxictr.features import FeatureMap
     from fuxictr.pytorch import layers
     from fuxictr.pytorch.models import BaseModel

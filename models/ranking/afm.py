@@ -37,9 +37,16 @@ class PairAttention(nn.Module):
         self.p, self.scale = nn.Parameter(torch.ones(dim)), len(self.left)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        products = vectors.index_select(1, self.left) * vectors.index_select(1, self.right)
-        shares = self.h(self.w(products).relu()).squeeze(2).float().softmax(1)  # (batch, pairs)
-        return (shares * (products @ self.p)).sum(1) * self.scale
+        # With the batch last, every operation runs along it, and not along a few dimensions.
+        with torch.autocast(vectors.device.type, enabled=False):
+            v = vectors.permute(1, 2, 0).contiguous()
+            products = v.index_select(0, self.left) * v.index_select(0, self.right)
+            both = torch.cat([self.w.weight, self.p[None]]).expand(self.scale, -1, -1) @ products
+            hidden, own = both.split([self.w.out_features, 1], 1)  # (pairs, width or 1, batch)
+            attention = (
+                self.h.weight.expand(self.scale, -1, -1) @ (hidden + self.w.bias[:, None]).relu_()
+            )
+            return (attention.softmax(0) * own).sum((0, 1)) * self.scale
 
 
 class AfmModule(nn.Module):

@@ -161,6 +161,7 @@ ROW = "u,a,20240101\n"
     ("content", "events", "message"),
     [
         ("u,i,t\nu,a,03/04/2024\n", {}, "'03/04/2024'.*day or the month.*time_format"),
+        ("u;i;t;p\nu;a;20240101;1.234\n", {"numeric": ["p"]}, "'1.234'.*`decimal"),
         ('u,i,t,p\nu,a,20240101,"1,234"\n', {"numeric": ["p"]}, "'1,234'.*`decimal"),
         (
             ("u,i,t,c\n" + "u,a,20240101,x\n" * 9999 + "u,a,20240101,é").encode("cp1252"),
@@ -172,7 +173,7 @@ ROW = "u,a,20240101\n"
         ("u,i,t\n" + ROW * 99 + 'u,"a\n' + ROW * 200_000, {}, "quote that is not closed"),
         ("u,i,t\n" + ROW * 99 + f"u,{'x' * 2001},20240101", {}, "i has over 2,000 characters"),
         ("u,i,t" + ",c" * 2000 + "\n", {}, "2,003 columns"),
-        ("u,i,t\n" + ROW + "u,a,2090-01-01\n", {}, "2090-01-01.*limit is 50 years"),
+        ("u,i,t\n" + ROW + "u,a,2190-01-01\n", {}, "outside the years 1971 to 2099"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )

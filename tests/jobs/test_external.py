@@ -79,7 +79,7 @@ def test_ratings_get_errors(tmp_path):
         (b"user,label,score\na,1,\nb,0,1", "score is empty in 1 rows"),
         (b"user;label;score\na;1;1,250", "thousands or decimals"),
         (b"user,label,score\n", "no rows"),
-        (b"user,label,score\n\xe9,1,1", "not UTF-8"),
+        (b"user,label,score\n\xe9,1,1", "not utf-8"),
         (b"", "cannot be read"),
     ],
 )

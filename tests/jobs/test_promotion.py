@@ -107,7 +107,7 @@ def test_late_data_rebuilds_what_it_touches_under_a_new_version(folder, caplog):
     with caplog.at_level("INFO", "recmill"):
         run_day(folder, jan(8))
     assert "Cleaning the events of 2024-01-05" in caplog.messages
-    assert "Building the state of 4 days, 2024-01-05 to 2024-01-08" in caplog.messages
+    assert "Counting the events of 2024-01-05" in caplog.messages
     first, second = versions(folder)[:2]
     assert first.tags["data_fingerprint"] != second.tags["data_fingerprint"]
     assert aliases(folder)["champion"] > 1

@@ -39,7 +39,7 @@ def test_prune(tmp_path, capsys, caplog):
     assert "auc" in client(tmp_path).get_run(old_run).data.metrics
     removed = {str(path) for path in before - files(tmp_path)}
     assert str(litter) in removed
-    assert any("state/data" in path for path in removed)
+    assert any("counts/data" in path for path in removed)
     assert [path.name for path in (tmp_path / ".recmill/out/predictions").iterdir()] == [
         "day=2024-01-29"
     ]

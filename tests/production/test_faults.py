@@ -50,7 +50,7 @@ def point(name, most=1):
 def on_file(what, arguments):
     if what == "os.link":
         table = Path(arguments[1]).parents[2].name
-        point(table, {"state": 2, "rows": 2, "leaks": 0, "profile": 0, "drift": 0}.get(table, 1))
+        point(table, {"tallies": 2, "rows": 2, "leaks": 0, "profile": 0, "drift": 0}.get(table, 1))
     elif what == "os.rename" and str(arguments[0]).endswith(".tmp"):
         path = Path(arguments[1])
         point(path.parents[1].name if path.stem == "part-0" else path.name)
