@@ -109,7 +109,7 @@ class Trainer(Options):
             for _ in range(self.epochs)
             for batch in torch.randperm(rows, generator=generator, device=device).split(size)
         )
-        best, best_loss, best_step, waited = network.state_dict(), math.inf, 0, 0
+        best, best_loss, best_step, waited = dict[str, Tensor](), math.inf, 0, 0
         network.train()
         for step, batch in enumerate(batches, 1):
             take(batch)
@@ -125,13 +125,17 @@ class Trainer(Options):
                 found = check().item()
             waited += 1
             if found < best_loss:
-                best = {name: value.clone() for name, value in network.state_dict().items()}
                 best_loss, best_step, waited = found, step, 0
+                if step == steps * self.epochs:  # It ends as it is, so a copy would be wasted.
+                    best.clear()
+                    break
+                for name, value in network.state_dict().items():
+                    best[name] = best[name].copy_(value) if name in best else value.clone()
             if waited == self.patience:
                 break
             _swap(live, average)
             network.train()
-        network.load_state_dict(best)
+        network.load_state_dict(best, strict=False)
         network.eval()
         return {"epochs": best_step / steps, "bf16": bf16, "gpu": device.type == "cuda"}
 

@@ -125,8 +125,11 @@ def _label(sample: Sample, free: list[str], section: Section) -> pd.Series | Non
             and 2 < kinds.size <= 21
         ):
             free.remove(name)
-            name, least = sample.name(name, "rating"), round(0.8 * values.max(), 1)
-            least = math.ceil(least) if values.max() > 1 else least
+            name, least = (
+                sample.name(name, "rating"),
+                round(0.8 * (top := values.quantile(0.98, "higher")), 1),
+            )
+            least = math.ceil(least) if top > 1 else least
             keys["label"] = f"{_sql(name)} >= {least:g}"
             notes["label"] = f"A log of ratings: {(values >= least).mean():.0%} are positive."
             return values >= least

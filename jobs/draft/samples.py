@@ -47,7 +47,7 @@ def numbers(column: pd.Series) -> pd.Series:
 
 
 def is_flag(column: pd.Series) -> bool:
-    return looks_like(f"{TRUE}|{FALSE}", column, 0.999)
+    return looks_like(f"{TRUE}|{FALSE}", column)
 
 
 def _text(value: Any) -> str:
