@@ -73,7 +73,7 @@ def proposed(
     made = {"item": candidates["item"].filter(kept), "label": label.astype(np.int8)}
     if "weight" in events.column_names:
         heaviest = events.group_by(["user", "item"]).aggregate([("weight", "max")]).to_pandas()
-        pairs = pd.MultiIndex.from_arrays([ids.take(owner), made["item"]])
+        pairs = pd.MultiIndex.from_arrays([ids.take(owner).to_pandas(), made["item"].to_pandas()])
         weights = heaviest.set_index(["user", "item"])["weight_max"].reindex(pairs)
         made["weight"] = np.where(label, weights, np.float32(1))
     table = _with(events.take(places_in(ids, events["user"])[owner]), made)

@@ -21,6 +21,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich would take longer to import than all the rest.
 )
 
 
@@ -55,7 +56,7 @@ def init(
 
 @app.command()
 def check(config: ConfigFile = CONFIG) -> None:
-    """Check the config, Java and MLflow, and describe a sample of the data."""
+    """Check the config and a sample of the data. Also Java and MLflow."""
     from recmill.config import load
 
     loaded = load(config)
@@ -85,7 +86,7 @@ def run(
     last: Annotated[date | None, day_option("--to", "Its last day.")] = None,
     config: ConfigFile = CONFIG,
 ) -> None:
-    """Run all weekly and daily steps for some days, with no scheduler."""
+    """Run all steps for some days, with no scheduler."""
     from jobs.runner import run_days
 
     if day and not (first or last):
@@ -162,7 +163,7 @@ def compare(
     folds: Annotated[int, typer.Option(min=2, help="For k-fold; or the bootstrap's samples.")] = 5,
     config: ConfigFile = CONFIG,
 ) -> None:
-    """Train rankers, by default the config's, on the same days, and print a leaderboard."""
+    """Print a leaderboard of rankers. By default they are the config's."""
     from rich.console import Console
 
     from jobs import compare, ingest
@@ -203,7 +204,7 @@ def replay(
     ] = None,
     config: ConfigFile = CONFIG,
 ) -> None:
-    """Walk through days in order, predicting and then learning, to see what staleness costs."""
+    """See what staleness costs. It predicts each day in order, and then learns from it."""
     from jobs import replay
 
     with opened(config) as project:
@@ -274,7 +275,7 @@ def state(
     day: Annotated[date, day_option("--day", "The state is as of this day's end.")],
     config: ConfigFile = CONFIG,
 ) -> None:
-    """Write a day's state to a folder, for a registered ranker's `with_state`."""
+    """Write a day's state to a folder. It is for a registered ranker's `with_state`."""
     from jobs.state import write
 
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
@@ -289,7 +290,7 @@ def up(
     airflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 8080,
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
-    """Start Airflow and MLflow with their web pages, on loopback, until Ctrl-C."""
+    """Start Airflow and MLflow with their web pages. They run on loopback, until Ctrl-C."""
     from jobs.up import serve
 
     serve(config, airflow_port, mlflow_port)
@@ -297,7 +298,7 @@ def up(
 
 @app.command()
 def status(config: ConfigFile = CONFIG) -> None:
-    """Show the champion, how fresh it is, and the days that are missing."""
+    """Show the champion, its age, and the missing days."""
     from jobs.status import report
 
     with opened(config) as project:

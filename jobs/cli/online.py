@@ -56,7 +56,7 @@ def plan(
     power: Annotated[float, typer.Option(min=0.5, max=0.999)] = 0.8,
     config: ConfigFile = CONFIG,
 ) -> None:
-    """Work out from the log how many users and days it takes to find a lift."""
+    """Work out the users and days that a test needs."""
     from jobs.online import plan
 
     with opened(config) as project:
@@ -118,13 +118,13 @@ def draft(
 def report_interleaving(
     name: Which = None, day: Through = None, config: ConfigFile = CONFIG
 ) -> None:
-    """Credit the clicks to the teams, and say which one users prefer."""
+    """Say which team users prefer, by their clicks."""
     _report(config, name, day, True)
 
 
 @bandit.command()
 def update(day: Through = None, config: ConfigFile = CONFIG) -> None:
-    """Publish the state as of a day's end, as the daily run does, and show it."""
+    """Publish and show the state as of a day's end."""
     from jobs import bandit, ingest
 
     with opened(config) as project:
@@ -134,7 +134,7 @@ def update(day: Through = None, config: ConfigFile = CONFIG) -> None:
 
 
 def _column(text: str) -> typer.models.OptionInfo:
-    return typer.Option(help=text, rich_help_panel="For a file")
+    return typer.Option(help=f"For a file. {text}")
 
 
 @bandit.command()
@@ -155,7 +155,7 @@ def evaluate(
     user: Annotated[str | None, _column("With it, intervals are over users.")] = None,
     target: Annotated[str | None, _column("Your own policy's chance of the action.")] = None,
     context: Annotated[list[str] | None, _column("A column of categories, for linucb.")] = None,
-    epsilon: Annotated[float, typer.Option(min=0, max=1, rich_help_panel="For a file")] = 0.1,
+    epsilon: Annotated[float, typer.Option(min=0, max=1, help="For a file.")] = 0.1,
     config: ConfigFile = CONFIG,
 ) -> None:
     """Estimate what each policy would have earned. A file needs no config."""
@@ -181,7 +181,7 @@ Days = Annotated[int, typer.Option(min=1, max=100, help="So many more days of th
 
 @shop.command()
 def visit(days: Days = 7, config: ConfigFile = CONFIG) -> None:
-    """Serve the current lists as the experiments say, and log the clicks."""
+    """Serve the lists and experiments, and log the clicks."""
     from jobs.online import shop
 
     with opened(config) as project:

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -35,3 +35,18 @@ def test_a_later_event_but_not_one_from_the_future(tmp_path):
     ready.run(opened, jan(2))  # Empty, and known to be.
     with pytest.raises(NotReady, match="no event of a later day"):
         ready.run(opened, jan(3))
+
+
+def test_the_clicks_window_must_have_passed(tmp_path):
+    files = {
+        "log.csv": "u,i,t\nu,a,2024-01-01 23:00\nu,a,2024-01-02 03:00\n",
+        "clicks.csv": "u,i,t\nu,a,2024-01-02 00:30\n",
+    }
+    events = {"clicks": {"path": "clicks.csv", "window_minutes": 3 * 24 * 60}}
+    with pytest.raises(NotReady, match="clicks may come until"):
+        ready.run(project(tmp_path, files, events), datetime.now(UTC).date() - timedelta(2))
+    events["clicks"]["window_minutes"] = 60
+    with pytest.raises(NotReady, match="after the clicks' window"):
+        ready.run(project(tmp_path, files, events, schedule={"ready": "event"}), jan(1))
+    files["clicks.csv"] += "u,a,2024-01-02 03:01\n"
+    ready.run(project(tmp_path, files, events, schedule={"ready": "event"}), jan(1))
