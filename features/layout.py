@@ -1,6 +1,7 @@
 """A user's files: which there are, and where each has its columns. It needs no Spark."""
 
 import csv
+import errno
 import glob
 import io
 import re
@@ -92,6 +93,8 @@ def explained(source: Source, file: Path) -> Iterator[None]:
             " or set `encoding`: Excel's CSV is often cp1252, and its Unicode text is utf-16."
         ) from None
     except (OSError, EOFError, LookupError, csv.Error, BadZipFile, pa.ArrowException) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise  # Of our copy, and no fault of the file's.
         raise InputError(f"{file} cannot be read: {error}") from None
 
 
