@@ -1,5 +1,6 @@
 """Real servers on loopback, for as long as a test needs them."""
 
+import secrets
 import socket
 import subprocess
 import time
@@ -10,8 +11,11 @@ import requests
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below those of outgoing connections, one of which could take it before its server starts."""
+    while True:
+        port = 20_000 + secrets.randbelow(12_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def until(found, seconds, what):
