@@ -152,9 +152,7 @@ def attributed(
     in_order = Window.partitionBy("user", "item").orderBy("time", "label")
     last_shown = F.max(F.when(F.col("label") == 0, F.col("time"))).over(in_order)
     in_time = F.col("time") - last_shown <= window_minutes * 60e6
-    found = (
-        both.withColumn("shown", F.when(in_time, last_shown)).where("label = 1").localCheckpoint()
-    )
+    found = both.withColumn("shown", F.when(in_time, last_shown)).where("label = 1")
     orphans = found.where("shown is null").groupBy(values.day_of(F.col("time"))).count()
     copies = found.where("shown is not null").withColumn("time", F.col("shown")).drop("shown")
     return shown.unionByName(copies, allowMissingColumns=True), dict(map(tuple, orphans.collect()))

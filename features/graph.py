@@ -18,7 +18,7 @@ def _thinned(positives: DataFrame, seed: int) -> DataFrame:
     """Without a bot's older events, and without most of a hub's."""
     newest = Window.partitionBy("user").orderBy(F.desc("time"), "item")
     rows = positives.withColumn("nth", F.row_number().over(newest)).where(f"nth <= {MAX_HISTORY}")
-    counts = rows.groupBy("item").count().localCheckpoint()
+    counts = rows.groupBy("item").count()
     [(total, mean)] = counts.agg(F.sum("count"), F.mean("count")).collect()
     most = max(HUB[0] * total, HUB[1] * mean)
     lot = F.pmod(F.xxhash64(F.lit(seed), "user", "item", "time"), F.col("count"))

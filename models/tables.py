@@ -83,12 +83,7 @@ class Table(nn.Module):
         self.pending: list[tuple[Tensor, Tensor]] = []
 
     def reset(self, generator: torch.Generator) -> None:
-        if self.weight.is_cuda:
-            self.weight.uniform_(-self.spread, self.spread, generator=generator)
-        elif self.spread:  # NumPy draws several times as fast, which counts at a million ids.
-            rng = np.random.default_rng(int(torch.randint(2**62, (), generator=generator)))
-            rng.random(dtype=np.float32, out=self.weight.numpy())
-            self.weight.sub_(0.5).mul_(2 * self.spread)
+        self.weight.uniform_(-self.spread, self.spread, generator=generator)
 
     def freeze(self, rows: Tensor) -> None:
         """Adagrad's step for these rows becomes too small to change a float."""
