@@ -39,9 +39,9 @@ def settings(project: Project) -> Bandit:
     return project.config.bandit
 
 
-def policy(project: Project, name: str | None = None) -> Policy:
+def policy(project: Project) -> Policy:
     own = settings(project)
-    return POLICIES[name or own.policy](own.epsilon, own.alpha)
+    return POLICIES[own.policy](own.epsilon, own.alpha)
 
 
 def _dim(project: Project) -> int:
@@ -104,11 +104,16 @@ def state_of(project: Project, day: date, items: pa.Array) -> State:
     return total
 
 
-def whole(project: Project, day: date) -> tuple[pa.Array, State]:
-    """Of each item that had an event in the window, or that the item table lists."""
+def items_of(project: Project, day: date) -> pa.Array:
+    """Each item that had an event in the window, or that the item table lists."""
     ids = [pq.read_table(o.path / "0.parquet", columns=["item"])[0] for o in _days(project, day)]
     ids.append(ingest.categories(project, "item", shift(day, 1))["id"])
-    items = pc.unique(pa.chunked_array([c for own in ids for c in own.chunks], pa.string())).sort()
+    return pc.unique(pa.chunked_array([c for own in ids for c in own.chunks], pa.string())).sort()
+
+
+@once
+def whole(project: Project, day: date) -> tuple[pa.Array, State]:
+    items = items_of(project, day)
     return items, state_of(project, day, items)
 
 

@@ -238,9 +238,8 @@ class Counts:
             if len(fields) == 2:
                 key, keys = (codes[fields[0]] << 32) + last, self.pairs[fields]
                 low, high = keys.searchsorted([key.min(initial=keys[-1]), key.max(initial=0)])
-                place = low + keys[low:high].searchsorted(
-                    key
-                )  # Sorted rows are in a short stretch.
+                # Sorted rows are in a short stretch.
+                place = low + keys[low:high].searchsorted(key)
                 found[fields] = np.where(keys[place] == key, place, last.clip(max=-1))
         return found
 

@@ -35,8 +35,8 @@ def _serve(
 ) -> tuple[pd.DataFrame, list[float]]:
     """A day of duels from `weights[0]`, whose outcome is saved to `folder`.
 
-    With its log come the true click rates of what was shown, and of what each of `weights[1:]`
-    would have shown.
+    With its log come the true click rates of what was shown, and of what `weights[1]`, which is
+    frozen, would have shown.
     """
     from models.minor import Live
     from models.ranking.drn import Drn
@@ -56,13 +56,11 @@ def _serve(
     }
     rows = before.join(pa.table(columns))
     rows = with_histories(rows, before.histories(rows["user"].unique()))
-    live, *frozen = (Live(Drn(**choice.options), own, rows) for own in weights)
+    live, frozen = (Live(Drn(**choice.options), own, rows) for own in weights)
 
-    rates = []
-    for other in frozen:
-        scores = (other.features(rows) @ other.duel.weights).reshape(item.shape)
-        best = np.take_along_axis(item, np.argsort(-scores, 1)[:, : demo.SHOWN], 1)
-        rates.append(world.chance(user, best, number, mobile, demo.POSITIONS).mean())
+    scores = (frozen.features(rows) @ frozen.duel.weights).reshape(item.shape)
+    best = np.take_along_axis(item, np.argsort(-scores, 1)[:, : demo.SHOWN], 1)
+    still = world.chance(user, best, number, mobile, demo.POSITIONS).mean()
     shown = np.empty((user.size, demo.SHOWN), int)
     chance, clicked = np.empty(shown.shape), np.empty(shown.shape, bool)
     features = live.features(rows).reshape(*item.shape, -1)
@@ -78,7 +76,7 @@ def _serve(
 
         live.duel.play(features[n], demo.SHOWN, show, rng)
     live.save(folder)
-    return impressions(visits, shown, clicked, chance), [chance.mean(), *rates]
+    return impressions(visits, shown, clicked, chance), [chance.mean(), still]
 
 
 def _register(config: Config, choice: Choice, day: date, mornings: dict[date, Path]) -> None:

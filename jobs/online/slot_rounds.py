@@ -32,7 +32,7 @@ def _rounds(project: Project, days: list[date]) -> Iterator[Rounds]:
         if not len(pools):
             continue
         items = pc.unique(
-            pa.concat_arrays([bandit.whole(project, before)[0], *pools["item"].chunks])
+            pa.concat_arrays([bandit.items_of(project, before), *pools["item"].chunks])
         )
         row = pd.factorize(pools["user"].to_numpy())[0]
         place, chosen = nth_in_run(row), pools.filter(pools["chosen"])
