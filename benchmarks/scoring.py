@@ -1,6 +1,7 @@
 """Registered versions of KuaiRand's 2022-05-05, through `mlflow.pyfunc`, from raw ids.
 
-A request is one user with 500 items. In bulk, 2,000 users have 500 items each.
+A request is one user with 500 items. In bulk, 2,000 users have 500 items each; the first such
+call compiles the trees.
 """
 
 from datetime import date
@@ -25,10 +26,11 @@ def measured(uri: str) -> dict[str, float]:
     rows = pd.DataFrame({"user": users.repeat(500), "item": rng.choice(log["video_id"], 10**6)})
     model = mlflow.pyfunc.load_model(uri)
     requests = [timed(partial(model.predict, rows[n : n + 500]))[1] for n in range(0, 50_000, 500)]
-    bulk = len(rows) / timed(partial(model.predict, rows))[1]
+    first, second = (len(rows) / timed(partial(model.predict, rows))[1] for _ in range(2))
     return {
         "500 candidates, median ms": round(1000 * float(np.median(requests)), 1),
-        "rows/s in bulk": round(bulk),
+        "rows/s in bulk, first call": round(first),
+        "second call": round(second),
     }
 
 

@@ -17,12 +17,12 @@ def package(ranker: Path, state: Path, context: list[str], script: Path | None =
     optional = ["time", *(name.removeprefix("context:") for name in context)]
     inputs = [ColSpec("string", "user"), ColSpec("string", "item")]
     inputs += [ColSpec(AnyType(), name, required=False) for name in optional]
-    engine = "lightgbm" if (ranker / "trees.txt").exists() else "onnxruntime"
+    engine = ["lightgbm", "numba"] if (ranker / "trees.txt").exists() else ["onnxruntime"]
     return Package(
         script or Path(runtime.__file__),
         {"ranker": ranker, "state": state},
         ModelSignature(Schema(inputs), Schema([ColSpec("double")])),  # type: ignore[arg-type]
-        ["mlflow", "numpy", "pandas", "pyarrow", engine],
+        ["mlflow", "numpy", "pandas", "pyarrow", *engine],
     )
 
 

@@ -14,7 +14,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
 from threading import Lock
@@ -34,7 +35,7 @@ MODEL_FORMAT = 1
 CHUNK = 16_384
 """Rows scored at a time, which bounds memory."""
 BLOCK = 256
-"""Rows that a thread puts through a network at a time: few enough to stay in its cache."""
+"""Rows that a thread puts through a model at a time: few enough to stay in its cache."""
 RECENT = 5
 """How many of a user's latest items the candidate is compared with one by one."""
 EMPTY, OTHER = 0, 1
@@ -325,14 +326,11 @@ class State(Counts):
         for name in self.schema["embeddings"]:
             table = pq.read_table(folder / "embeddings" / f"{name}.parquet")
             spaces[name] = _index(table["item"]), _matrix(table["vector"])
+        self.items = self.values["item"].append([ids for ids, _ in spaces.values()]).unique()
+        """The rows of every space. They begin with the counts' items, as histories number them."""
         self.spaces = {
-            # The third part takes an item's place in `history` to its place in this space.
-            name: (
-                ids,
-                np.nan_to_num(_unit(v)),
-                np.append(ids.get_indexer(self.values["item"]), -1),
-            )
-            for name, (ids, v) in spaces.items()
+            name: np.nan_to_num(_unit(vectors))[np.append(ids.get_indexer(self.items), -1)]
+            for name, (ids, vectors) in spaces.items()
         }
 
     def _history(self, users: NDArray) -> NDArray:
@@ -381,9 +379,8 @@ class State(Counts):
             numbers |= self.ranks.features(columns)
 
         users, user = np.unique(places(self.users, columns["user"]), return_inverse=True)
-        played = self._history(users)
-        for name, (ids, vectors, from_history) in self.spaces.items():
-            history, item = from_history[played], places(ids, columns["item"])
+        history, item = self._history(users), places(self.items, columns["item"])
+        for name, vectors in self.spaces.items():
             for kind, cosine in similarities(vectors, history, user, item).items():
                 numbers[f"{kind} similarity in {name}"] = cosine
 
@@ -503,15 +500,111 @@ class Encoder:
         return np.hstack([*single, *hot, inputs.dense], dtype=np.float32), list(range(len(single)))
 
 
+def _sweep(matrix: Floats, nodes: Any, leaves: NDArray, starts: NDArray, out: NDArray) -> None:
+    """Each node in turn moves on those rows of a block that are at it.
+
+    That is more work than following a row's path, but has no branches, so it takes many rows at
+    once. Nodes come after their parents, and a leaf n is written as ~n.
+    """
+    features, limits, categories, if_missing, lefts, rights = nodes
+    block, at = np.empty((matrix.shape[1], BLOCK + 16), np.float32), np.empty(BLOCK, np.int32)
+    for first in range(0, len(matrix), BLOCK):
+        sums = out[first : first + BLOCK]
+        for row in range(sums.size):
+            for column in range(len(block)):
+                block[column, row] = matrix[first + row, column]
+        for tree in range(len(leaves)):
+            at[:] = 0 if starts[tree + 1] > starts[tree] else -1
+            for n in range(starts[tree], starts[tree + 1]):
+                node, column, limit, known = (
+                    np.int32(n - starts[tree]),
+                    features[n],
+                    limits[n],
+                    categories[n],
+                )
+                left, right, missing = lefts[n], rights[n], if_missing[n]
+                if known:
+                    for row in range(sums.size):
+                        x = block[column, row]
+                        shift = np.int32(x if (x > -1) & (x < 63) else np.float32(63))
+                        to = left if (known >> shift) & 1 else right
+                        at[row] = to if at[row] == node else at[row]
+                else:
+                    for row in range(sums.size):
+                        x = block[column, row]
+                        to = left if x <= limit else right if x > limit else missing
+                        at[row] = to if at[row] == node else at[row]
+            for row in range(sums.size):
+                sums[row] += leaves[tree, np.uint32(~at[row])]
+
+
+class Trees:
+    """LightGBM's text. A large batch is scored by `_sweep`, which gives the same sums sooner."""
+
+    def __init__(self, text: str, threads: int) -> None:
+        import lightgbm
+
+        self.text, self.threads, self.booster = text, threads, lightgbm.Booster(model_str=text)
+
+    @cached_property
+    def _tables(self) -> tuple | None:
+        """None for kinds of trees that only a ranker of the user's own can have."""
+        head, *texts = self.text.partition("end of trees")[0].split("\nTree=")
+        trees = [dict(line.partition("=")[::2] for line in own.splitlines()) for own in texts]
+        nodes, values = [], [np.array(tree["leaf_value"].split(), float) for tree in trees]
+        for tree in trees:
+            names = "split_feature", "threshold", "decision_type", "left_child", "right_child"
+            bounds, words = (
+                [*map(int, tree.get(n, "").split())] for n in ("cat_boundaries", "cat_threshold")
+            )
+            for feature, limit, kind, left, right in zip(
+                *(map(float, tree[n].split()) for n in names), strict=True
+            ):
+                missing, default_left, categorical = int(kind) >> 2, int(kind) & 2, int(kind) & 1
+                own = words[bounds[int(limit)] : bounds[int(limit) + 1]] if categorical else []
+                known = sum(word << 32 * n for n, word in enumerate(own))
+                if missing == 1 or known >> 63:
+                    return None
+                goes_left = default_left if missing else limit >= 0  # Or else NaN counts as 0.
+                nodes.append((feature, limit, known, left if goes_left else right, left, right))
+        if not nodes or "average_output" in head or "is_linear=1" in self.text:
+            return None
+        features, limits, known, *children = zip(*nodes, strict=True)
+        with np.errstate(over="ignore"):
+            near = np.array(limits, np.float32)
+        above = (near > np.array(limits)) | (near == np.float32(-1e-35))  # To LightGBM, that is 0.
+        below = np.where(above, np.nextafter(near, np.float32(-np.inf)), near)
+        width = max(map(len, values))
+        return (
+            (np.array(features, np.uint32), below, np.array(known), *np.array(children, np.int32)),
+            np.stack([np.pad(own, (0, width - own.size)) for own in values]),
+            np.cumsum([0, *(own.size - 1 for own in values)]),
+        )
+
+    def log_odds(self, matrix: Floats) -> NDArray:
+        if len(matrix) < CHUNK or not (_compiled() and self._tables):
+            return np.asarray(
+                self.booster.predict(matrix, raw_score=True, num_threads=self.threads)
+            )
+        _compiled()(matrix, *self._tables, out := np.zeros(len(matrix)))
+        return out
+
+
+@cache
+def _compiled() -> Any:
+    """It takes a second or two, which a server of small requests never spends."""
+    if find_spec("numba"):
+        import numba
+
+        # MLflow gives its copy of this file a new name at each load, which a cache cannot follow.
+        return numba.njit(cache=__name__ == "models.runtime", nogil=True)(_sweep)
+
+
 def load_weights(folder: Path, encoder: Encoder, threads: int = 0) -> Callable[[Inputs], NDArray]:
     """The function from inputs to uncalibrated log-odds, from LightGBM text or from ONNX."""
     if (folder / "trees.txt").exists():
-        import lightgbm
-
-        trees = lightgbm.Booster(model_str=(folder / "trees.txt").read_text())
-        return lambda x: np.asarray(
-            trees.predict(encoder.for_trees(x)[0], raw_score=True, num_threads=threads)
-        )
+        trees = Trees((folder / "trees.txt").read_text(), threads)
+        return lambda x: trees.log_odds(encoder.for_trees(x)[0])
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
