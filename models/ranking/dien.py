@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import linear, softplus
 
 from models.ranking.din import InterestModule
 from models.ranking.network import Deep
@@ -30,7 +30,7 @@ class Dien(Deep):
 
 
 class Augru(nn.Module):
-    """A GRU whose update gate is scaled at each step. With scales of 1 it is a plain one."""
+    """A GRU whose update gate is scaled at each step. With no scales it is a plain one."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -39,31 +39,32 @@ class Augru(nn.Module):
     def reset(self, generator: torch.Generator) -> None:
         nn.init.xavier_uniform_(self.u, generator=generator)
 
-    def forward(self, steps: Tensor, scales: Tensor) -> Tensor:
-        """(batch, length, dim) and (batch, length) to the state after each step."""
-        dim, state, states = steps.shape[2], torch.zeros_like(steps[:, 0]), []
-        for given, scale in zip(
-            self.w(steps).unbind(1), scales.unsqueeze(2).unbind(1), strict=True
-        ):
-            (gates, new), (own_gates, own) = (
-                x.split([2 * dim, dim], 1) for x in (given, state @ self.u)
-            )
-            update, reset = (gates + own_gates).sigmoid().chunk(2, 1)
-            state = state + scale * update * (torch.tanh(new + reset * own) - state)
-            states.append(state)
-        return torch.stack(states, 1)
+    def forward(self, steps: Tensor, sizes: list[Any], scales: Tensor | None = None) -> Tensor:
+        """The state after each step. All first steps come first, then all second ones, and so on.
+
+        `sizes` says how many there are of each: those of the first so many rows.
+        """
+        states: list[Tensor] = []
+        weights = zip(self.w.weight.chunk(3), self.w.bias.chunk(3), strict=True)
+        given = [linear(steps, *own).split(sizes) for own in weights]
+        u_update, u_reset, u_new = self.u.chunk(3, 1)
+        shares = None if scales is None else scales.split(sizes)
+        for n, (update, reset, new) in enumerate(zip(*given, strict=True)):
+            state = states[-1][: sizes[n]] if states else torch.zeros_like(new)
+            update = update.addmm(state, u_update).sigmoid()
+            new = new.addcmul(reset.addmm(state, u_reset).sigmoid(), state @ u_new).tanh()
+            states.append(state.lerp(new, update * shares[n] if shares else update))
+        return torch.cat(states)
 
 
-def auxiliary_loss(interests: Tensor, steps: Tensor, used: Tensor) -> Tensor:
+def auxiliary_loss(interests: Tensor, following: Tensor, lengths: Tensor) -> Tensor:
     """Each interest should tell its user's next item from another user's.
 
     It is summed over the batch's rows, as the log loss is, and averaged over a history.
     """
-    row, step = used[:, 1:].nonzero().unbind(1)
-    own, following = interests[row, step], steps[row, step + 1]
-    other = following.roll(len(row) // 2, 0)
-    losses = softplus(-(own * following).sum(1)) + softplus((own * other).sum(1))
-    return (losses / used.sum(1)[row]).sum()
+    other = following.roll(len(following) // 2, 0)
+    losses = softplus(-(interests * following).sum(1)) + softplus((interests * other).sum(1))
+    return (losses / lengths).sum()
 
 
 class Evolution(nn.Module):
@@ -75,10 +76,24 @@ class Evolution(nn.Module):
         self.w = nn.Linear(dim, dim, bias=False)
 
     def forward(self, steps: Tensor, used: Tensor, candidate: Tensor) -> Tensor:
+        # With the longest histories first, each step needs only the first so many rows.
+        lengths, order = used.sum(1).sort(descending=True)
+        step, rank = used.index_select(0, order).T.nonzero().unbind(1)
+        row, counts = order[rank], used.sum(0)
+        place, starts = row * used.shape[1] + step, counts.cumsum(0) - counts
+        sizes = list(counts.unbind()) if torch.jit.is_tracing() else counts.tolist()
         with torch.autocast(used.device.type, enabled=False):  # These products are too small.
-            interests = self.extractor(steps, used.float())
-            bearing = (interests * self.w(candidate).unsqueeze(1)).sum(2)
-            # A scale of 0 leaves the state as it is, which is how padding is passed over.
-            attention = bearing.masked_fill(~used, -1e9).softmax(1) * used
-            self.last = interests, steps, used
-            return self.evolver(interests, attention)[:, -1]
+            own = steps.flatten(0, 1).index_select(0, place)
+            interests = self.extractor(own, sizes)
+            bearing = (interests * self.w(candidate).index_select(0, row)).sum(1)
+            spread = torch.full_like(used.flatten().float(), -1e9).scatter(0, place, bearing)
+            attention = spread.reshape(-1, used.shape[1]).softmax(1).flatten()
+            states = self.evolver(interests, sizes, attention.index_select(0, place).unsqueeze(1))
+        if self.training:
+            later = slice(sizes[0], None)
+            before = interests.index_select(0, starts[step[later] - 1] + rank[later])
+            self.last = before, own[later], lengths[rank[later]]
+        # A row with no history ends in the zeros that come first.
+        ends = (starts[lengths - 1] + torch.ones_like(lengths).cumsum(0)) * (lengths > 0)
+        padded = torch.cat([states.new_zeros(1, states.shape[1]), states])
+        return padded.index_select(0, ends.scatter(0, order, ends))

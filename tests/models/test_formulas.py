@@ -139,18 +139,21 @@ def test_diens_extractor_and_augru():
         interests = recurrent(layer.extractor, own[used], [1] * used.sum())[1:]
         return recurrent(layer.evolver, interests, (interests @ layer.w.weight @ a).softmax(0))[-1]
 
-    same(layer(steps, USED, asked), map(naive, steps, USED, asked))
+    for used in (USED, USED.flip(0), USED & False):
+        same(layer(steps, used, asked), map(naive, steps, used, asked))
 
 
 def test_diens_auxiliary_loss():
-    h, e = random(2, ROWS, 4, DIM)
-    places = [(0, 0), (0, 1), (0, 2), (1, 0)]
+    layer, e, used = scrambled(dien.Evolution(DIM)), random(ROWS, 4, DIM), USED.flip(0)
+    layer.train()(e, used, random(ROWS, DIM))
+    h = [recurrent(layer.extractor, own, [1] * 4)[1:] for own in e]
+    places = [(2, 0), (1, 0), (2, 1), (2, 2)]
     total = sum(
-        -(sigmoid(h[r, t] @ e[r, t + 1]).log() + (1 - sigmoid(h[r, t] @ e[s, k + 1])).log())
-        / USED[r].sum()
+        -(sigmoid(h[r][t] @ e[r, t + 1]).log() + (1 - sigmoid(h[r][t] @ e[s, k + 1])).log())
+        / used[r].sum()
         for (r, t), (s, k) in zip(places, places[2:] + places[:2], strict=True)
     )
-    torch.testing.assert_close(dien.auxiliary_loss(h, e, USED), total)
+    torch.testing.assert_close(dien.auxiliary_loss(*layer.last), total)
 
 
 def test_fields_of_every_kind_and_the_pairs_of_poly2():
