@@ -21,6 +21,10 @@ from embeddings.sides import Sides, side_pairs
 from embeddings.snapshot import Snapshot
 from embeddings.walking import BiasedWalking
 
+POOL, REUSE = 256, 17
+"""A thread goes round a pool of negatives, and draws each afresh after so many uses. Their rows
+stay in its own cache, where threads would otherwise keep taking them from each other."""
+
 
 @numba.njit(cache=True, fastmath=True, inline="always")
 def _mix(item: int, layer: Any, mixed: NDArray, weights: NDArray) -> None:
@@ -54,17 +58,28 @@ def _descend(item: int, layer: Any, mixed: NDArray, weights: NDArray, step: NDAr
 
 
 @numba.njit(cache=True, fastmath=True, inline="always")
-def _pull(mixed: NDArray, target: NDArray, step: NDArray, label: Any, rate: Any) -> None:
-    """One logistic step: the target moves, and the wanted change of H_v is added to `step`."""
-    score = np.float32(0)
-    for d in range(mixed.size):
-        score += mixed[d] * target[d]
-    score = min(max(score, np.float32(-20)), np.float32(20))
-    error = rate * (label - np.float32(1) / (np.float32(1) + np.exp(-score)))
-    for d in range(mixed.size):
-        before = target[d]
-        step[d] += error * before
-        target[d] = before + error * mixed[d]
+def _pull(
+    mixed: NDArray, context: NDArray, pairs: Any, count: int, step: NDArray, rate: Any
+) -> None:
+    """A logistic step for each of the first `count` targets. `step` becomes H_v's wanted change.
+
+    All are scored before any moves, so that the processor fetches their rows side by side.
+    """
+    targets, labels, errors = pairs
+    for n in range(count):
+        row, score = targets[n], np.float32(0)
+        for d in range(mixed.size):
+            score += mixed[d] * context[row, d]
+        errors[n] = min(max(score, np.float32(-20)), np.float32(20))
+    for n in range(count):
+        errors[n] = rate * (labels[n] - np.float32(1) / (np.float32(1) + np.exp(-errors[n])))
+    step[:] = 0
+    for n in range(count):
+        row, error = targets[n], errors[n]
+        for d in range(mixed.size):
+            before = context[row, d]
+            step[d] += error * before
+            context[row, d] = before + error * mixed[d]
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
@@ -77,23 +92,34 @@ def _train(
     dim = context.shape[1]
     mixed, step = np.empty(dim, np.float32), np.empty(dim, np.float32)
     weights = np.empty(layer[5].shape[1], np.float32)
+    most = 2 * window * (1 + negatives)
+    targets, labels = np.empty(most, np.uint32), np.empty(most, np.float32)
+    pairs = targets, labels, np.empty(most, np.float32)
+    pool, turn, state = np.empty(POOL, np.uint32), 0, ~seeds[min(first, seeds.size - 1)]
+    for slot in range(POOL):
+        state, u = next_uniform(state)
+        pool[slot] = draw(keep, other, 0, keep.size, u)
     for walk in range(first, last):
         state, start, end = seeds[walk], offsets[walk], offsets[walk + 1]
         rate = np.float32(rate_from + (rate_to - rate_from) * (walk - first) / (last - first))
         for centre in range(start, end):
             _mix(tokens[centre], layer, mixed, weights)
-            step[:] = 0
+            count = 0
             state, u = next_uniform(state)
             reach = 1 + int(u * window)  # As in word2vec: near neighbours count for more.
             for place in range(max(start, centre - reach), min(end, centre + reach + 1)):
                 if place == centre:
                     continue
-                _pull(mixed, context[tokens[place]], step, np.float32(1), rate)
+                targets[count], labels[count] = tokens[place], 1
+                count += 1
                 for _ in range(negatives):
-                    state, u = next_uniform(state)
-                    target = draw(keep, other, 0, keep.size, u)
-                    if target != tokens[place]:
-                        _pull(mixed, context[target], step, np.float32(0), rate)
+                    turn += 1
+                    if turn % REUSE == 0:
+                        state, u = next_uniform(state)
+                        pool[turn % POOL] = draw(keep, other, 0, keep.size, u)
+                    targets[count], labels[count] = pool[turn % POOL], 0
+                    count += targets[count] != tokens[place]
+            _pull(mixed, context, pairs, count, step, rate)
             _descend(tokens[centre], layer, mixed, weights, step)
 
 
@@ -139,7 +165,9 @@ class Eges(BiasedWalking):
             logits,
         )
 
-        context = np.zeros((n, self.dim), np.float32)
+        # Arrow's memory begins on a cache line, and NumPy's does not.
+        context = np.frombuffer(pa.allocate_buffer(4 * n * self.dim), np.float32).reshape(n, -1)
+        context[:] = 0
         noise = alias_tables(np.array([0, n]), counts**0.75)
         done, total = 0, self.epochs * int(counts.sum())
         for _ in range(self.epochs):
