@@ -63,6 +63,23 @@ def weighted_auc(labels: ArrayLike, scores: ArrayLike) -> Callable[[Floats], flo
     return under
 
 
+def _wins(group: NDArray, positive: NDArray, level: NDArray, size: int) -> tuple[Floats, NDArray]:
+    """For each group, the pairs that its positives win, and whether any pair is tied.
+
+    With the group above the level in one integer, plain sorts do all groups at once. `level` is
+    overwritten.
+    """
+    shift = 63 - size.bit_length()
+    level += group << shift
+    ours, theirs = level[positive], level[~positive]
+    ours.sort()
+    theirs.sort()
+    below, reached = (theirs.searchsorted(ours, side) for side in ("left", "right"))
+    owner = ours >> shift
+    twice = below + reached - 2 * theirs.searchsorted(np.arange(size) << shift)[owner]
+    return np.bincount(owner, twice, size) / 2, np.bincount(owner, reached > below, size) > 0
+
+
 def _by_group(
     labels: ArrayLike, scores: ArrayLike, groups: ArrayLike
 ) -> tuple[NDArray, Floats, Floats, Floats]:
@@ -76,17 +93,16 @@ def _by_group(
     rows, positives = (np.bincount(group, w, distinct.size).astype(float) for w in (None, y))
     if _undefined(y, s):
         return group, rows, positives, np.full(distinct.size, NAN)
-    # With the group above the score's rank in one integer, plain sorts do all groups at once.
-    order, marked = s.argsort(), (2 * group + (y == 1))
-    ranked, marked = s[order], marked[order]
-    keys = (marked >> 1) * s.size
-    keys[1:] += (ranked[1:] != ranked[:-1]).cumsum()
-    positive, negative = np.sort(keys[marked & 1 == 1]), np.sort(keys[marked & 1 == 0])
-    below = sum(negative.searchsorted(positive, side) for side in ("left", "right"))
-    negatives = rows - positives
-    wins = np.bincount(positive // s.size, below, distinct.size) / 2
-    wins -= positives * (negatives.cumsum() - negatives)
-    pairs = positives * negatives
+    # A score's leading bits are nearly always enough. Groups in which they tie get exact ranks.
+    level = (s + 0.0).view(np.int64)
+    np.bitwise_xor(level, np.iinfo(np.int64).max, level, where=s < 0)  # To sort as scores do.
+    level >>= distinct.size.bit_length() + 1
+    level -= level.min()
+    wins, tied = _wins(group, y == 1, level, distinct.size)
+    if (again := np.flatnonzero(tied[group])).size:
+        ranks = np.unique(s[again], return_inverse=True)[1]
+        wins[tied] = _wins(group[again], y[again] == 1, ranks, distinct.size)[0][tied]
+    pairs = positives * (rows - positives)
     return group, rows, positives, wins / np.where(pairs > 0, pairs, NAN)
 
 

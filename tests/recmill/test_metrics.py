@@ -103,6 +103,14 @@ def test_no_rows_or_a_missing_score_give_nan(name):
     assert math.isnan(getattr(metrics, name)([1, 1], [0.7, math.nan]))
 
 
+def test_gauc_tells_the_closest_scores_apart():
+    values = [-np.inf, -2, np.nextafter(-2, 0), -0.0, 0.0, 5e-324, 1, np.nextafter(1, 2), np.inf]
+    rng = np.random.default_rng(0)
+    y, s, users = rng.integers(2, size=4000), rng.choice(values, 4000), rng.integers(900, size=4000)
+    own = [metrics.auc(y[users == user], s[users == user]) for user in users]
+    assert metrics.gauc(y, s, users) == pytest.approx(np.nanmean(own), abs=1e-12)
+
+
 def test_gauc_by_clicks_and_the_users_left_out():
     y, s, users = [1, 0, 0, 0, 1, 1, 0, 1], [9, 1, 1, 1, 1, 1, 9, 5], list("aaaabbbc")
     assert metrics.gauc_details(y, s, users) == (pytest.approx(4 / 7), 2, 1)
