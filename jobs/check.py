@@ -60,7 +60,10 @@ def _mlflow(config: Config) -> Lines:
                 sqlalchemy.create_engine(config.mlflow_uri).connect().close()
             mlflow.MlflowClient(config.mlflow_uri).search_experiments(max_results=1)
         except Exception as error:  # Each driver has errors of its own.
-            cause = str(error).strip().splitlines()[0][-200:]
+            root: BaseException = error
+            while root.__context__:
+                root = root.__context__
+            cause = str(root).strip().partition("\n")[0][:200]
             raise InputError(
                 f"mlflow.uri: {config.mlflow_uri} does not answer. Start it, or mend the URI:"
                 f" {cause}"
@@ -239,10 +242,10 @@ def check(config: Config) -> None:
     log.setLevel(logging.ERROR)
     with scratch, ThreadPoolExecutor(5) as pool:
         project = Project(config.changed(home=scratch.name), SAMPLE)
-        first = [
-            pool.submit(_guarded, part)
-            for part in (lambda: _models(project), lambda: _mlflow(config))
-        ]
+        # One after the other: MLflow breaks if two threads import it at once.
+        first = pool.submit(
+            lambda: _guarded(lambda: _models(project)) + _guarded(lambda: _mlflow(config))
+        )
         lines = _guarded(lambda: _java(project))
         if lines[0][0] != PROBLEM:
             parts = [
@@ -250,7 +253,7 @@ def check(config: Config) -> None:
                 *(lambda s=s: _table(project, s) for s in config.tables()),
             ]
             lines += [line for own in pool.map(_guarded, parts) for line in own]
-        lines = [line for future in first for line in future.result()] + lines
+        lines = first.result() + lines
     log.setLevel(level)
     for heading, text in lines:
         if heading not in (PROBLEM, WARNING):

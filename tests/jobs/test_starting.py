@@ -1,6 +1,9 @@
 """`recmill init`, `check` and `schema`."""
 
 import json
+import socket
+import sys
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -11,7 +14,7 @@ from jobs.check import check
 from jobs.draft import draft
 from recmill.config import load
 from recmill.errors import InputError
-from tests.helpers import edit, project, recmill
+from tests.helpers import QUICK, edit, project, recmill
 
 
 def drafted(folder, **files):
@@ -97,6 +100,17 @@ def test_the_check_names_every_problem_at_once(tmp_path):
         "users.csv: no such file",
     ):
         assert text in str(raised.value)
+
+
+def test_the_check_names_a_missing_java_and_a_dead_server(tmp_path):
+    with socket.socket() as deaf:  # It holds the port, and does not listen.
+        deaf.bind(("127.0.0.1", 0))
+        uri = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        project(tmp_path, {"log.csv": "u,i,t\nu,i,20240101\n"}, **QUICK, mlflow={"uri": uri})
+        done = recmill("check", cwd=tmp_path, env={"PATH": "", "JAVA_HOME": ""})
+    assert done.returncode == 2 and f"{uri} does not answer" in done.stderr
+    assert "Connection refused" in done.stderr
+    assert "needs Java 17" in done.stderr or (Path(sys.prefix) / "java").exists()
 
 
 def test_the_schema_is_published_and_fits_the_examples():
