@@ -55,10 +55,11 @@ class Gbdt(Ranker):
             "feature_fraction": self.feature_share,
             "lambda_l2": self.l2,
             "max_bin": 63,
+            "bin_construct_sample_cnt": 30_000,
             "seed": task.seed,
             "num_threads": task.threads,
             "deterministic": True,
-            "force_col_wise": True,
+            "force_row_wise": True,
             "verbosity": -1,
         }
         data = lightgbm.Dataset(
