@@ -30,6 +30,6 @@ def tallies(
     )
     for side, table in sides.items():
         rows = tables.join(rows, table, side)
-    return write_days(
-        rows.select("day", "n", "pos", "last", "liked", *map(col, schema.counted)), days, folder
-    )
+    rows = rows.select("day", "n", "pos", "last", "liked", *map(col, schema.counted))
+    # Every state brings a window's rows together by user, which is quicker from sorted files.
+    return write_days(rows.sortWithinPartitions("day", "user"), days, folder)

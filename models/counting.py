@@ -151,20 +151,18 @@ class Window:
 
         user = _coded(read("user"), None, each)
         order = _grouped(user.codes, len(user.values))[0]
-        others = schema.counted[1:]
-        fields = dict(
-            zip(others, pool.map(lambda n: _coded(read(n), order, each), others), strict=True)
+        fields = {"user": pool.submit(lambda: user._replace(codes=user.codes[order]))}
+        for name in schema.counted[1:]:
+            fields[name] = pool.submit(lambda own: _coded(read(own), order, each), name)
+        idle = pool.submit(
+            lambda: ((end - read("last").to_numpy()) / DAY).astype(np.float32).take(order)
         )
-        window = np.searchsorted(schema.windows, list(files.values()), "right").repeat(sizes)
-        columns = read("n").to_numpy(), read("pos").to_numpy(), window
+        liked = pool.submit(lambda: read("liked").fill_null(0).to_numpy().take(order))
+        window = np.searchsorted(schema.windows, list(files.values()), "right").astype(np.int32)
+        columns = read("n").to_numpy(), read("pos").to_numpy(), window.repeat(sizes)
         rows = np.stack(columns, 1, dtype=np.int32).take(order, 0)
-        idle = ((end - read("last").to_numpy()) / DAY).astype(np.float32)[order]
-        return cls(
-            {"user": user._replace(codes=user.codes[order]), **fields},
-            rows,
-            idle,
-            read("liked").fill_null(0).to_numpy()[order],
-        )
+        coded = {name: own.result() for name, own in fields.items()}
+        return cls(coded, rows, idle.result(), liked.result())
 
     def histories(self, length: int) -> pa.Array:
         """Each user's latest positive items, newest first."""
