@@ -1,7 +1,6 @@
 """`python -m benchmarks [NAME ...]`: print each benchmark's table, and save all of them as JSON."""
 
 import json
-import os
 import sys
 from importlib import import_module
 
@@ -9,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.common import ROOT
+from jobs.isolation import tune_libraries
 from recmill.errors import Skip
 
 NAMES = [
@@ -59,5 +59,5 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # As the command does.
+    tune_libraries()  # As the command does.
     main(sys.argv[1:])

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from jobs.isolation import TUNING
 from recmill.errors import Skip
 
 ROOT = Path(__file__).parents[1]
@@ -53,7 +54,7 @@ def peer(script: str, *arguments: object) -> dict[str, Any]:
         raise Skip("the peers are not installed; `make bench` installs them")
     command = list(map(str, [python, ROOT / "benchmarks" / "peers" / f"{script}.py", *arguments]))
     threads = dict.fromkeys(["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"], str(THREADS))
-    usual = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
+    usual = {name: value for name, value in os.environ.items() if name not in TUNING}
     done = subprocess.run(command, capture_output=True, text=True, env=usual | threads)
     if done.returncode:
         raise RuntimeError(f"the peer {script} failed:\n{done.stderr[-3000:]}")

@@ -1,11 +1,10 @@
 """How the lists that could have been served on a day fared on it."""
 
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 
-from jobs import channels, ingest, rules, scoring
+from jobs import channels, ingest, scoring
 from jobs.champion import Champion
 from jobs.project import Project
 from models.recall.evaluation import contributions, hits, measures
@@ -16,9 +15,7 @@ from recmill.registry import prefixed
 MAX_USERS = 2000
 
 
-def metrics(
-    project: Project, day: date, ranker: Champion | None, scratch: Path
-) -> dict[str, float]:
+def metrics(project: Project, day: date, ranker: Champion | None) -> dict[str, float]:
     """Of lists from the events before `day`, for recent users who liked an item on it."""
     before, config = shift(day, -1), project.config
     events = ingest.events(project, [day]).get(day)
@@ -32,12 +29,10 @@ def metrics(
     users, wanted = users[np.sort(sample[:MAX_USERS])], wanted[np.sort(sample[:MAX_USERS])]
     lists = channels.of_users(project, before, users)
 
-    k, limits = config.recommend.k, rules.of(project, before)
-    merged = channels.merge(outputs, list(lists.values()), log)
-    admitted = limits.admitted(merged, log.excluded[users], k)
-    [(_, ranked)] = scoring.scored(project, before, ranker, lambda: [(users, admitted)], scratch)
+    k, merged = config.recommend.k, channels.merge(outputs, list(lists.values()), log)
+    final = scoring.best(project, before, ranker, users, merged, k)
     every = merged.padded(sum(own.shape[1] for own in lists.values()))
     found = {f"{name}_alone": share for name, share in contributions(lists, wanted).items()}
-    for name, items in (lists | {MERGED: every, "final": limits.best(ranked, k).padded(k)}).items():
+    for name, items in (lists | {MERGED: every, "final": final}).items():
         found |= prefixed(name, measures(items, wanted, k, len(log.items)))
     return found | {"users": users.size, "candidates_recall": hits(every, wanted).recall().mean()}

@@ -1,4 +1,4 @@
-"""Keeping torch and LightGBM each in a process of its own.
+"""The processes of torch and LightGBM: each has its own.
 
 They each bring an OpenMP runtime, and on some systems the two crash together. An
 Airflow task trains one ranker, so only a command that trains several needs this.
@@ -14,8 +14,19 @@ from multiprocessing import get_context, parent_process
 from threading import Thread
 from typing import Any, TypeVar
 
+TUNING = {
+    # OpenMP's idle threads spin for milliseconds, which slows two tasks at once tenfold or more.
+    "GOMP_SPINCOUNT": "3000",
+    # Huge pages for torch's large tensors, whose rows are read at random.
+    "THP_MEM_ALLOC_ENABLE": "1",
+}
 Result = TypeVar("Result")
 _workers: ContextVar[dict[str, ProcessPoolExecutor] | None] = ContextVar("workers", default=None)
+
+
+def tune_libraries() -> None:
+    """To call before they are imported. What the environment has already set stays."""
+    os.environ.update(TUNING | os.environ)
 
 
 def _die_with_parent() -> None:

@@ -92,7 +92,7 @@ def _build(project: Project, day: date, about: About, ranker: ModelVersion | Non
     with ExitStack() as stack:
         scratch = stack.enter_context(warehouse.scratch())
         loaded = stack.enter_context(champion.loaded(rankers, ranker, scratch)) if ranker else None
-        measured = evaluate_lists.metrics(project, day, loaded, scratch)
+        measured = evaluate_lists.metrics(project, day, loaded)
         if measured:
             log.info(
                 f"{day} lists: NDCG@10 {measured['final_ndcg']:.4f}, recall"

@@ -14,7 +14,7 @@ from openpyxl.styles import Alignment, Font
 from openpyxl.worksheet.datavalidation import DataValidation
 from scipy.stats import binomtest, ttest_1samp
 
-from jobs import champion, channels, rules, scoring
+from jobs import champion, channels, scoring
 from jobs.project import Project
 from jobs.reports.pages import titles
 from jobs.sheets import numbers_in, table_in
@@ -55,16 +55,13 @@ def _cases(
     users = np.intersect1d(
         channels.recent_users(project, log), np.flatnonzero(np.diff(liked.indptr))
     )
-    users, limits = np.sort(rng.permutation(users)[:size]), rules.of(project, day)
+    users = np.sort(rng.permutation(users)[:size])
     lists = list(channels.of_users(project, day, users).values())
-    found = limits.admitted(
-        channels.merge(channels.proposals(project, day), lists, log), log.excluded[users], k
-    )
+    merged = channels.merge(channels.proposals(project, day), lists, log)
     columns = [[liked.indices[liked.indptr[u] : liked.indptr[u + 1]] for u in users]]
     for version in pair:
-        with project.warehouse.scratch() as scratch, champion.loaded(registry, version) as ranker:
-            [(_, ranked)] = scoring.scored(project, day, ranker, lambda: [(users, found)], scratch)
-        columns.append(list(limits.best(ranked, k).padded(k)))
+        with champion.loaded(registry, version) as ranker:
+            columns.append(list(scoring.best(project, day, ranker, users, merged, k)))
 
     def cell(places: np.ndarray) -> str:
         """It begins with "1. ", so no spreadsheet takes it for a formula, a number or a date."""

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from mlflow.entities.model_registry import ModelVersion
 from numpy.typing import NDArray
 
-from jobs import champion, channels, evaluate, ranks, state
+from jobs import champion, channels, evaluate, ranks, rules, state
 from jobs.project import Project
 from jobs.verdicts import decide
 from models.recall.merge import Candidates
@@ -98,3 +98,19 @@ def scored(
         runtime = ranker.runtime.with_state(folder / "state")
         for users, found in batches():
             yield users, replace(found, score=runtime.score(rows(users, found)))
+
+
+def best(
+    project: Project,
+    day: date,
+    ranker: champion.Champion | None,
+    users: NDArray,
+    merged: Candidates,
+    k: int,
+) -> NDArray:
+    """A few users' final lists as (users, k), with -1 after a short one."""
+    limits, log = rules.of(project, day), channels.log_of(project, day)
+    admitted = limits.admitted(merged, log.excluded[users], k)
+    with project.warehouse.scratch() as scratch:
+        [(_, ranked)] = scored(project, day, ranker, lambda: [(users, admitted)], scratch)
+    return limits.best(ranked, k).padded(k)

@@ -3,10 +3,11 @@ import os
 import pytest
 from hypothesis import settings
 
+from jobs.isolation import tune_libraries
 from recmill.errors import Skip
 from recmill.simulator import simulate
 
-os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # As the command does: tests run two at a time.
+tune_libraries()  # As the command does: tests run two at a time.
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

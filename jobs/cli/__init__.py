@@ -11,8 +11,8 @@ import typer
 
 from jobs.cli import online
 from jobs.cli.common import CONFIG, ConfigFile, day_option, days_from, opened
+from jobs.isolation import tune_libraries
 from recmill.credentials import Redacting
-from recmill.days import span as span
 from recmill.errors import NOT_READY_STATUS, SKIPPED_STATUS, InputError, NotReady, Skip
 from recmill.steps import STEPS
 
@@ -354,8 +354,7 @@ def forget(
 
 def main() -> None:
     sys.stdout, sys.stderr = Redacting(sys.stdout), Redacting(sys.stderr)
-    # OpenMP's idle threads spin for milliseconds, which slows two tasks at once tenfold or more.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    tune_libraries()
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     handler = logging.StreamHandler(sys.stdout)

@@ -90,6 +90,16 @@ def test_error_rates_with_heavy_tailed_users():
         assert 0.91 <= found["lift covered"] <= 0.98
 
 
+def test_several_arms_share_the_error_rate():
+    rng, names, rejected = np.random.default_rng(0), list(range(6)), []
+    for _ in range(600):
+        effects = ex.compare(np.arange(1200) % 6, ex.Outcome(rng.normal(size=1200)), names).values()
+        ends = [[effect.difference(c) for effect in effects] for c in (0.95, ex.level(0.95, 5))]
+        rejected.append([any(d.low > 0 or d.high < 0 for d in own) for own in ends])
+    plain, corrected = np.mean(rejected, 0)
+    assert plain > 0.12 and 0.02 < corrected < 0.065
+
+
 def test_faulty_splits_are_caught():
     assert ex.sample_ratio([9000, 1010], [0.9, 0.1]) == pytest.approx(
         stats.chisquare([9000, 1010], [9009, 1001]).pvalue
