@@ -1,10 +1,13 @@
-"""Features for every row of ten million events over 28 days, from clean events to Parquet.
+"""Features for ten million events over 28 days, from clean events to Parquet.
 
 For the user, the item and the pair: events and positives in the 1, 7 and 28 days before the row's,
 and the last event's time. Ours also have rates, trends, effects and histories, and leave each day's
-state behind. Spark is already running for both.
+state behind. Spark is already running for both. For one more day, the peers go over the window
+again and write that day's rows.
 """
 
+from datetime import date
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -43,7 +46,9 @@ def run() -> Results:
         project = Project(load(simulate(EVENTS, DAYS).write(folder, **settings)))
         events = ingest.events(project, sorted(ingest.parts(project)))
 
-        def windows() -> None:
+        last = max(events)
+
+        def windows(out: Path, first: date) -> None:
             rows = read_days(project.spark, events.values()).withColumn("d", F.unix_date("day"))
             for keys in (["user"], ["user", "item"], ["item"]):
                 name, columns = "_".join(keys), {}
@@ -52,27 +57,37 @@ def run() -> Results:
                     columns[f"{name}_n{days}"] = F.count("*").over(frame)
                     columns[f"{name}_pos{days}"] = F.sum("label").over(frame)
                 rows = rows.withColumns(columns | {f"{name}_last": F.max("time").over(frame)})
-            rows.write.parquet(str(folder / "spark"))
+            rows.where(F.col("day") >= first).write.parquet(str(out))
 
-        def total(name: str) -> float:
-            return float(pq.read_table(folder / name, columns=["user_item_n7"])[0].to_numpy().sum())
+        def total(out: Path) -> int:
+            return int(np.nansum(pq.read_table(out, columns=["user_item_n7"])[0].to_numpy()))
 
-        rows, ours = timed(lambda: features.rows(project, list(events)))
-        counts = (features.read(own, ["user x item count 7d"])[0] for own in rows.values())
-        found = {
-            "recmill": (sum(np.expm1(c.to_numpy()).round().sum(dtype=float) for c in counts), ours)
-        }
-        seconds = timed(windows)[1]
-        found["Spark windows"] = total("spark"), seconds
-        source = next(iter(events.values())).path.parent
-        seconds = peer("duckdb_windows", source, folder / "duckdb", THREADS)["seconds"]
-        found["DuckDB windows"] = total("duckdb"), seconds
-    return [
-        {
-            "engine": name,
-            "seconds": round(own, 1),
-            "over ours": round(own / ours, 2),
-            "sum of the pairs' 7-day counts": round(check),
-        }
-        for name, (check, own) in found.items()
-    ]
+        earlier = timed(lambda: features.rows(project, [day for day in events if day < last]))[1]
+        rows, one_more = timed(lambda: features.rows(project, list(events)))
+        found, source = [], next(iter(events.values())).path.parent
+        for work, first, ours in (
+            ("all days", min(events), earlier + one_more),
+            ("one more day", last, one_more),
+        ):
+            spark, duckdb = folder / f"spark-{first}", folder / f"duckdb-{first}"
+            column = ["user x item count 7d"]
+            counts = (features.read(rows[d], column)[0].to_numpy() for d in rows if d >= first)
+            measured = {
+                "recmill": (ours, sum(int(np.expm1(own).round().sum()) for own in counts)),
+                "Spark windows": (timed(partial(windows, spark, first))[1], total(spark)),
+                "DuckDB windows": (
+                    peer("duckdb_windows", source, first, duckdb, THREADS)["seconds"],
+                    total(duckdb),
+                ),
+            }
+            found += [
+                {
+                    "rows of": work,
+                    "engine": name,
+                    "seconds": round(seconds, 1),
+                    "over ours": round(seconds / ours, 2),
+                    "sum of the pairs' 7-day counts": check,
+                }
+                for name, (seconds, check) in measured.items()
+            ]
+    return found
