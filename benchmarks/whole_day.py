@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -32,7 +32,7 @@ SIZES = "100_000,100_000:365,1_000_000,10_000_000,30_000_000"
 """Each may have the days of the whole log after a colon."""
 REPEATED_UP_TO = 1_000_000
 """Up to this size, the day is also run by `recmill run` and by the DAG."""
-BRIEF: list[dict[str, object]] = [
+BRIEF: list[Mapping[str, object]] = [
     {"model": "item2vec", "epochs": 1},
     *({"model": m, "walks": 1} for m in ("node2vec", "eges")),
 ]

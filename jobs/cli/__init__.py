@@ -1,5 +1,7 @@
 """The `recmill` command. Heavy imports wait until a command needs them."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -355,6 +357,9 @@ def forget(
 def main() -> None:
     sys.stdout, sys.stderr = Redacting(sys.stdout), Redacting(sys.stderr)
     tune_libraries()
+    # Searching the libraries for garbage, as they load and at the exit, would take half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     handler = logging.StreamHandler(sys.stdout)
