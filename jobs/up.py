@@ -100,7 +100,6 @@ def serve(config_file: Path, airflow_port: int, mlflow_port: int) -> None:
                     service.keep_up()
         finally:
             for sign in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(
-                    sign, signal.SIG_IGN
-                )  # A second Ctrl-C must not leave servers behind.
+                # A second Ctrl-C must not leave servers behind.
+                signal.signal(sign, signal.SIG_IGN)
             log.info("Stopping")

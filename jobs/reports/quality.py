@@ -33,10 +33,8 @@ def _curves(
     pr = {}
     for name, own in scores.items():
         precision, recall, _ = metrics.pr_curve(labels, own)
-        pr[name] = (
-            recall[recall >= 0.01],
-            precision[recall >= 0.01],
-        )  # The first few rows are noise.
+        kept = recall >= 0.01  # The first few rows are noise.
+        pr[name] = recall[kept], precision[kept]
     fit = {name: metrics.calibration_curve(labels, own)[:2] for name, own in scores.items()}
     axes = "False positive rate", "True positive rate"
     return [

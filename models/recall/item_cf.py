@@ -14,9 +14,8 @@ class ItemCf(Neighbourhood):
 
     def fit(self, log: Log, seed: int, threads: int) -> Recall:
         liked = log.liked(self.half_life)
-        root = (
-            liked.sqrt()
-        )  # So that two positives of one age count as much together as each alone.
+        # So that two positives of one age count as much together as each alone.
+        root = liked.sqrt()
         similar, own = self.similar(csr_array(root.T), root, 1 - self.penalty, threads), itself(log)
         # An item is scored by its own neighbours. The other way round favours popular items.
         votes = csr_array(similar.sparse(len(log.items)).T)
