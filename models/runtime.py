@@ -58,7 +58,9 @@ def _read_json(path: Path, supported: int) -> dict[str, Any]:
 
 
 def _flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # That copies.
 
 
 def plain(column: pa.Array) -> pa.Array:

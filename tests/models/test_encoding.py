@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from models.encoding import fit_encoder
-from models.runtime import EMPTY, OTHER, similarities
+from models.runtime import EMPTY, OTHER, similarities, with_histories
 from recmill.config import Numeric
 
 
@@ -64,3 +64,11 @@ def test_similarity_to_the_history_survives_rotation():
             [1.4 / 2**0.5, 0.6, 0.8]
         )
         assert all(np.isnan(values[1:]).all() for values in found.values())
+
+
+def test_the_parts_of_a_day_share_its_histories():
+    histories = pa.table({"user": ["a", "b"], "history:item": [["x"] * 50_000, ["y"]]})
+    before = pa.total_allocated_bytes()
+    parts = [with_histories(pa.table({"user": ["b"]}), histories) for _ in range(20)]
+    assert pa.total_allocated_bytes() - before < histories.nbytes
+    assert parts[-1]["history:item"].to_pylist() == [["y"]]
