@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from jobs.local_airflow import LocalAirflow
-from tests.helpers import aliases, jan, predictions, project, recmill
+from tests.helpers import SHORT, aliases, jan, predictions, project, recmill
 
 INSPECT = """
 import json, os, sys
@@ -71,30 +71,18 @@ def test_the_order_of_tasks_and_the_day_of_each_scheduled_run(tmp_path):
     assert found["a_weekly days"][:2] == ["2024-03-10", "2024-03-17"]
 
 
-def test_a_failed_task_fails_the_run_with_its_reason(tmp_path):
-    project(tmp_path, {"log.csv": ""}, {"path": "nowhere.csv"})
-    airflow = LocalAirflow(tmp_path / "recmill.yaml")
+def test_a_failed_task_fails_the_run_and_the_mended_day_does_the_work_of_run(shop, tmp_path):
+    airflow = LocalAirflow(shop.write(tmp_path, **SHORT))
     airflow.prepare()
-    with pytest.raises(RuntimeError, match="dags test test_daily"):
-        airflow.run("daily", jan(1))
-    assert "nowhere.csv: no such file" in airflow.log_file.read_text()
+    (tmp_path / "events").rename(tmp_path / "away")
+    with pytest.raises(RuntimeError, match="dags test shop_daily"):
+        airflow.run("daily", jan(9))
+    assert "events: no such file" in airflow.log_file.read_text()
 
-
-def test_the_demo(tmp_path):
-    done = recmill("demo", "--events", 40_000, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    for text in (
-        "None of its data is real",
-        "Tested on 2024-01-15",
-        "The champion is",
-        "Loaded from MLflow",
-        "For u1, from events through 2024-01-15, ranked by",
-    ):
-        assert text in done.stdout
-    folder = tmp_path / "recmill-demo"
-    assert "champion" in aliases(folder)
-    # `recmill run` finds that the DAGs have done exactly its work.
-    before = predictions(folder, jan(15))
-    again = recmill("run", "--day", jan(15), cwd=folder)
+    (tmp_path / "away").rename(tmp_path / "events")
+    airflow.run("daily", jan(9))
+    assert "champion" in aliases(tmp_path)
+    before = predictions(tmp_path, jan(9))
+    again = recmill("run", "--day", jan(9), cwd=tmp_path)
     assert "registered already" in again.stdout and "Training" not in again.stdout
-    assert predictions(folder, jan(15)).equals(before)
+    assert predictions(tmp_path, jan(9)).equals(before)

@@ -40,9 +40,8 @@ def test_a_feature_that_knows_its_own_batchs_labels_gains_nothing(tmp_path):
         return auc(later["label"], scores)
 
     assert replayed(rng.integers(2, size=400)) == pytest.approx(0.5, abs=0.06)
-    assert (
-        replayed(rng.integers(2, size=2).repeat(200)) > 0.9
-    )  # What the past does tell, it learns.
+    # What the past does tell, it learns.
+    assert replayed(rng.integers(2, size=2).repeat(200)) > 0.9
 
 
 @pytest.mark.parametrize("lists", [False, True])

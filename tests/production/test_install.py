@@ -16,6 +16,13 @@ from tests.production.servers import free_port, running, until
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
+DEMO = [
+    "None of its data is real",
+    "Tested on 2024-01-15",
+    "The champion is",
+    "Loaded from MLflow",
+    "For u1, from events through 2024-01-15, ranked by",
+]
 
 
 def call(*command, **options):
@@ -29,7 +36,7 @@ def environment(folder):
     return folder / "bin"
 
 
-def test_it_runs_from_a_wheel_and_from_a_git_url(tmp_path):
+def test_the_demo_from_a_wheel_and_one_more_day_from_a_git_url(tmp_path):
     source, tools = tmp_path / "source", environment(tmp_path / "env")
     for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
         (source / name).parent.mkdir(parents=True, exist_ok=True)
@@ -45,15 +52,16 @@ def test_it_runs_from_a_wheel_and_from_a_git_url(tmp_path):
 
     # The second install goes on with the first one's shop, through every step of one more day.
     uses = {
-        wheel: (["demo", "--events", 30_000], "Loaded from MLflow"),
+        wheel: (["demo", "--events", 40_000], DEMO),
         f"git+{source.as_uri()}": (
             ["run", "-c", "recmill-demo/recmill.yaml", "--day", jan(16)],
-            "The report is",
+            ["The report is"],
         ),
     }
-    for package, (command, text) in uses.items():
+    for package, (command, texts) in uses.items():
         call(tools / "pip", "install", "-c", ROOT / "constraints.txt", package)
-        assert text in call(tools / "recmill", *command, cwd=tmp_path)
+        printed = call(tools / "recmill", *command, cwd=tmp_path)
+        assert [text for text in texts if text not in printed] == []
         call(tools / "pip", "uninstall", "-y", "recmill")
     shutil.rmtree(tools.parent)
 

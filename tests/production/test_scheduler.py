@@ -29,7 +29,8 @@ pytestmark = pytest.mark.slow
 # A zone with daylight saving, in which midnight will not come while the tests run.
 ZONE = next(z for z in ("America/New_York", "Europe/Berlin") if datetime.now(ZoneInfo(z)).hour < 22)
 YESTERDAY = shift(datetime.now(ZoneInfo(ZONE)).date(), -1)
-OLD_DAYS = window(shift(YESTERDAY, -1), 14)
+OLD_DAYS = window(shift(YESTERDAY, -1), 7)
+"""With yesterday, they always span two weeks' snapshots."""
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +89,7 @@ def family(up):
 
 
 def check_backfilled(up):
-    runs = up.airflow.finished("shop_daily", "backfill", 14, 900)
+    runs = up.airflow.finished("shop_daily", "backfill", len(OLD_DAYS), 900)
     runs += up.airflow.finished("shop_daily", "scheduled", 1)
     assert {run["state"] for run in runs} == {"success"}
     found = versions(up.folder)
@@ -141,7 +142,7 @@ def test_a_backfill_from_the_ui_newest_first(up):
             expect(page.get_by_placeholder("HH:mm").filter(visible=True)).to_have_count(0)
         page.locator("input[name=max_active_runs]").fill("10")
         page.get_by_text("Run Backwards").click()
-        expect(page.get_by_text("14 runs will be triggered")).to_be_visible()
+        expect(page.get_by_text(f"{len(OLD_DAYS)} runs will be triggered")).to_be_visible()
         page.get_by_role("button", name="Run Backfill").click()
         until(
             lambda: page.wait_for_timeout(200) or up.airflow.runs("shop_daily", "backfill"),
@@ -155,7 +156,7 @@ def test_a_backfill_from_the_ui_newest_first(up):
         expect(page.get_by_text("train_gbdt_lr").first).to_be_visible()
         page.screenshot(path=up.folder / "airflow.png")
         page.goto(f"{up.mlflow}/#/models/shop-ranker")
-        expect(page.get_by_text("Version 15", exact=True)).to_be_visible()
+        expect(page.get_by_text(f"Version {len(OLD_DAYS) + 1}", exact=True)).to_be_visible()
         page.screenshot(path=up.folder / "mlflow.png")
 
 
@@ -178,7 +179,7 @@ def test_a_backfill_oldest_first_into_an_empty_registry(up):
     )
     up.airflow.call("POST", "backfills", dag_id="shop_daily", from_date=first, to_date=last)
     until(
-        lambda: (up.folder / ".recmill/out/predictions" / f"day={OLD_DAYS[3]}").exists(),
+        lambda: (up.folder / ".recmill/out/predictions" / f"day={OLD_DAYS[1]}").exists(),
         600,
         "a few days",
     )

@@ -36,9 +36,8 @@ def test_the_import_is_light():
 
 
 def test_the_hash_is_the_documented_one_in_python_and_in_spark(tmp_path):
-    assert (
-        ex.bucket("layer:main", "u1") == 0x2E4E40C0B394C3C % 10_000
-    )  # printf layer:main:u1 | sha256sum
+    # printf layer:main:u1 | sha256sum
+    assert ex.bucket("layer:main", "u1") == 0x2E4E40C0B394C3C % 10_000
     users = [*USERS[:300], "007", "商品", "it's", " ", "a\\b"]
     own = experiment(percent=[[0, 30], [50, 90.5]], arms=["a", "b", "c"])
     rows = project(tmp_path).spark.createDataFrame([(user,) for user in users], ["the `id"])
