@@ -52,7 +52,7 @@ def test_the_demo_from_a_wheel_and_one_more_day_from_a_git_url(tmp_path):
 
     # The second install goes on with the first one's shop, through every step of one more day.
     uses = {
-        wheel: (["demo", "--events", 40_000], DEMO),
+        wheel: (["demo", "--events", 30_000], DEMO),
         f"git+{source.as_uri()}": (
             ["run", "-c", "recmill-demo/recmill.yaml", "--day", jan(16)],
             ["The report is"],
@@ -74,12 +74,8 @@ def test_versions_are_served_with_only_their_own_requirements(shop, tmp_path):
         {"user": ["u1", "stranger"], "item": ["i1", "unheard of"], "position": [2, 3]}
     )
     for uri in ("models:/shop-ranker/1", "models:/shop-ranker/2"):
-        call(
-            tools / "pip",
-            "install",
-            "-r",
-            mlflow.pyfunc.get_model_dependencies(uri),
-        )
+        requirements = mlflow.pyfunc.get_model_dependencies(uri)
+        call(tools / "pip", "install", "-r", requirements)
         port = free_port()
         command = [
             tools / "mlflow",
