@@ -52,7 +52,7 @@ def test_the_demo_from_a_wheel_and_one_more_day_from_a_git_url(tmp_path):
 
     # The second install goes on with the first one's shop, through every step of one more day.
     uses = {
-        wheel: (["demo", "--events", 30_000], DEMO),
+        wheel: (["demo", "--events", 40_000], DEMO),
         f"git+{source.as_uri()}": (
             ["run", "-c", "recmill-demo/recmill.yaml", "--day", jan(16)],
             ["The report is"],
