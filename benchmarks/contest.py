@@ -15,7 +15,7 @@ from scipy.special import expit
 from benchmarks.common import THREADS, Results, peer
 from models.ranking import RANKERS, Task
 from models.ranking.network import log_odds
-from models.runtime import Encoder, Inputs
+from models.runtime.encoder import Encoder, Inputs
 from recmill.metrics import auc
 
 SMALL = [6000, 4000, 2000, 500, 200, 100, 100, 50, 24, 12, 8, 6]

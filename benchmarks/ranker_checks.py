@@ -14,7 +14,7 @@ import pyarrow as pa
 from benchmarks.common import THREADS, Results, movielens
 from models import fitting
 from models.ranking import RANKERS
-from models.runtime import Model
+from models.runtime.model import Model
 from recmill.config import Config
 from recmill.metrics import auc
 

@@ -20,7 +20,7 @@ from models.encoding import fit_encoder
 from models.fitting import features_of
 from models.ranking import Task
 from models.ranking.gbdt_lr import GbdtLr
-from models.runtime import load_weights
+from models.runtime.model import load_weights
 from recmill.config import load
 from recmill.metrics import auc
 

@@ -19,7 +19,7 @@ from jobs import evaluate, state
 from jobs.periods import periods
 from jobs.project import Project
 from models.export import package
-from models.runtime import STATE_FORMAT
+from models.runtime.formats import STATE_FORMAT
 from recmill.days import shift
 from recmill.registry import Package, Registry
 from recmill.warehouse import Output, fingerprint
@@ -94,8 +94,8 @@ class Champion:
         return Path(self.folder / self._flavour["artifacts"][name]["path"])
 
     @property
-    def script(self) -> Path:
-        return self.folder / Path(self._flavour["model_code_path"]).name
+    def script(self) -> str:
+        return (self.folder / Path(self._flavour["model_code_path"]).name).read_text("utf-8")
 
     def repackaged(self, ranker: Path, state: Path) -> Package:
         """Its own runtime around these folders."""

@@ -14,7 +14,8 @@ from jobs.isolation import workers
 from jobs.periods import periods
 from jobs.project import Project, log
 from models.ranking import RANKERS
-from models.runtime import CHUNK, Model
+from models.runtime.arrays import CHUNK
+from models.runtime.model import Model
 from models.splits import Protocol, splits
 from recmill.config import Choice
 from recmill.errors import InputError

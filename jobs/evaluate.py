@@ -15,7 +15,8 @@ from jobs.periods import periods
 from jobs.project import Project, log, once
 from models.importance import importance
 from models.logistic import fit_platt
-from models.runtime import Model, sigmoid
+from models.runtime.arrays import sigmoid
+from models.runtime.model import Model
 from recmill.config import Gate
 from recmill.days import start_micros
 from recmill.errors import Skip

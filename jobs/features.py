@@ -16,7 +16,8 @@ from jobs.periods import periods
 from jobs.project import Project, log
 from models import sources
 from models.fitting import BOOKKEEPING
-from models.runtime import State, chunks, in_order, with_histories
+from models.runtime.arrays import chunks, in_order
+from models.runtime.state import State, with_histories
 from recmill import __version__
 from recmill.days import shift
 from recmill.errors import Skip

@@ -13,7 +13,7 @@ from jobs import evaluate, features, ingest, state, train
 from jobs.periods import periods
 from jobs.project import Project, log, once
 from models.recall.log import places_in
-from models.runtime import Model
+from models.runtime.model import Model
 from recmill import alerts, checks, metrics
 from recmill.days import shift, window
 from recmill.errors import Skip

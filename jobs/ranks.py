@@ -25,7 +25,7 @@ def _schema(names: Iterable[str]) -> pa.Schema:
 
 
 def table(log: Log, users: NDArray, found: Candidates, names: Iterable[str]) -> pa.Table:
-    """Candidates as `models.runtime.Ranks` reads them, from a file or from the rows to score."""
+    """Candidates as `models.runtime.ranks` reads them, from a file or from the rows to score."""
     ids = log.users.take(users[found.owner]), log.items.take(found.item)
     return pa.table([*ids, *found.rank_columns], schema=_schema(names))
 

@@ -1,7 +1,7 @@
 """Step `register_embeddings`: each snapshot as a version of `<name>-<method>`."""
 
 from datetime import date
-from pathlib import Path
+from inspect import getsource
 
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
@@ -34,7 +34,7 @@ def version(project: Project, sunday: date, choice: Choice) -> ModelVersion | No
         metrics=metrics | {"train_seconds": snapshot.meta["seconds"]},
     )
     package = Package(
-        Path(runtime.__file__),
+        getsource(runtime),
         {"snapshot": snapshot.path},
         ModelSignature(Schema([ColSpec("string", "item")])),
         ["mlflow", "numpy", "pandas", "pyarrow", "gensim"],

@@ -11,7 +11,7 @@ from jobs.isolation import isolated, workers
 from jobs.periods import periods
 from jobs.project import Project, log
 from jobs.reports import charts, pages
-from models.runtime import Model
+from models.runtime.model import Model
 from recmill.config import Choice, Config
 from recmill.days import shift, span
 from recmill.errors import InputError, Skip

@@ -16,7 +16,7 @@ from features import state as spark_state
 from features.spark import read_days
 from jobs import embed, ingest, ranks
 from jobs.project import Project, log, once
-from models.runtime import STATE_FORMAT
+from models.runtime.formats import STATE_FORMAT
 from recmill.days import last_sunday, shift, start_micros, window
 from recmill.warehouse import Output, fingerprint
 
@@ -96,7 +96,7 @@ def digest(project: Project, day: date) -> str:
 
 
 def write(project: Project, day: date, folder: Path) -> None:
-    """Gather the state into the folder that `models.runtime.State` reads."""
+    """Gather the state into the folder that `models.runtime.state` reads."""
     schema, served = project.schema, shift(day, 1)
     about = {"format": STATE_FORMAT, "day": str(day), "schema": schema.json()}
     for part in ("tables", "embeddings"):

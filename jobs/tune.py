@@ -15,7 +15,7 @@ from jobs.isolation import isolated, workers
 from jobs.periods import periods
 from jobs.project import Project, log
 from models.ranking import Space
-from models.runtime import Model
+from models.runtime.model import Model
 from recmill.config import Choice, Config
 from recmill.days import shift, window
 from recmill.errors import InputError, Skip

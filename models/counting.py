@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from models.effects import Keys, effects
-from models.runtime import DAY
+from recmill.days import DAY
 from recmill.schema import Schema
 
 

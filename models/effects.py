@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from models.runtime import logit
+from models.runtime.arrays import logit
 
 SWEEPS = 5
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from models.runtime import TRANSFORMS, Encoder, places
+from models.runtime.arrays import places
+from models.runtime.encoder import TRANSFORMS, Encoder
 from recmill.config import Numeric
 
 MIN_SCALE = 0.5

@@ -13,7 +13,10 @@ from embeddings.snapshot import Snapshot
 from models.encoding import fit_encoder, grown, usual_values, with_room
 from models.logistic import fit_platt
 from models.ranking import Ranker, Task
-from models.runtime import CHUNK, MODEL_FORMAT, Encoder, Inputs, Model, load_weights
+from models.runtime.arrays import CHUNK
+from models.runtime.encoder import Encoder, Inputs
+from models.runtime.formats import MODEL_FORMAT
+from models.runtime.model import Model, load_weights
 from recmill.config import Config
 from recmill.errors import Skip
 from recmill.schema import Schema, numerics

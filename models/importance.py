@@ -3,7 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from models.runtime import Inputs, Model, sigmoid
+from models.runtime.arrays import sigmoid
+from models.runtime.encoder import Inputs
+from models.runtime.model import Model
 from recmill.metrics import log_loss
 
 

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from embeddings.snapshot import Snapshot
 from models.encoding import RESERVED
-from models.runtime import EMPTY, Encoder, places
+from models.runtime.arrays import places
+from models.runtime.encoder import EMPTY, Encoder
 from models.trainer import Embeds
 
 CLIP = 6

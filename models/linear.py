@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from models.layers import Numbers, field_starts, history_steps, masked_mean, slot_offsets
 from models.ranking import Space
-from models.runtime import EMPTY, Encoder
+from models.runtime.encoder import EMPTY, Encoder
 from models.tables import FtrlTable, Table
 from recmill.options import Options
 

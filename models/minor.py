@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from models.ranking.drn import Drn
 from models.ranking.network import save_members, saved_members
-from models.runtime import Model
+from models.runtime.model import Model
 from recmill.bandits import Duel
 
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from models.encoding import grown
 from models.ranking.network import Mean, Network, log_odds, saved_members
-from models.runtime import Model, sigmoid
+from models.runtime.arrays import sigmoid
+from models.runtime.model import Model
 
 PACE = 0.1
 """Of the learning rate: there is no moving average here to smooth the steps."""

@@ -3,6 +3,9 @@
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+DAY = 86_400e6
+"""In microseconds, as the times of events are."""
+
 
 def shift(day: date, days: int) -> date:
     return day + timedelta(days=days)

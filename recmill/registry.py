@@ -27,7 +27,8 @@ from recmill.warehouse import Warehouse, replacing
 class Package:
     """A model that stands alone: a models-from-code script and the folders that it reads."""
 
-    script: Path
+    script: str
+    """Its source."""
     artifacts: Mapping[str, Path]
     signature: ModelSignature
     requirements: list[str]
@@ -36,13 +37,15 @@ class Package:
     def save(self, folder: Path) -> None:
         # An example would copy real users' ids into the model, and the signature is given anyway.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
-        mlflow.pyfunc.save_model(
-            str(folder),
-            python_model=str(self.script),
-            artifacts={name: str(path) for name, path in self.artifacts.items()},
-            signature=self.signature,
-            pip_requirements=[f"{name}=={installed(name)}" for name in self.requirements],
-        )
+        with TemporaryDirectory() as scratch:
+            (script := Path(scratch) / "runtime.py").write_text(self.script, "utf-8")
+            mlflow.pyfunc.save_model(
+                str(folder),
+                python_model=str(script),
+                artifacts={name: str(path) for name, path in self.artifacts.items()},
+                signature=self.signature,
+                pip_requirements=[f"{name}=={installed(name)}" for name in self.requirements],
+            )
 
 
 @dataclass(frozen=True)

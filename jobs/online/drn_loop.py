@@ -14,7 +14,7 @@ from jobs.online import shop as demo
 from jobs.online.result import Result
 from jobs.periods import periods
 from jobs.project import Project
-from models.runtime import State, with_histories
+from models.runtime.state import State, with_histories
 from recmill.config import Choice, Config
 from recmill.days import shift, start_micros
 from recmill.errors import InputError

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from embeddings.snapshot import Snapshot
-    from models.runtime import Encoder, Inputs
+    from models.runtime.encoder import Encoder, Inputs
 
 RANKERS = {
     "lr": "models.ranking.lr:Lr",

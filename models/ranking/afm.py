@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from models.layers import Vectors
 from models.ranking.fm import Fm
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class Afm(Fm):

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from models.layers import Flat
 from models.ranking.network import Deep
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class Dcn(Deep):

@@ -9,7 +9,7 @@ from torch.nn.functional import linear, softplus
 
 from models.ranking.din import InterestModule
 from models.ranking.network import Deep
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class Dien(Deep):

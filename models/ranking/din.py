@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from models.layers import Dropout, Fields, Numbers
 from models.ranking.network import Deep
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class Din(Deep):

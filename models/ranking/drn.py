@@ -20,7 +20,8 @@ from torch import Tensor, nn
 from models.layers import Flat, mlp
 from models.ranking import Space, Task
 from models.ranking.network import Deep, Trained, Weights, log_odds
-from models.runtime import DAY, Encoder
+from models.runtime.encoder import Encoder
+from recmill.days import DAY
 
 PAUSE = DAY / 48
 """A longer one ends a visit."""

@@ -9,7 +9,7 @@ from models.layers import Flat
 from models.ranking import Task
 from models.ranking.fm import Fm
 from models.ranking.network import Deep
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class Fnn(Deep):

@@ -12,7 +12,7 @@ from models.leaves import Leaves
 from models.logistic import fit_logistic
 from models.ranking import Task
 from models.ranking.gbdt import Gbdt
-from models.runtime import CHUNK
+from models.runtime.arrays import CHUNK
 
 MAX_CELLS = 100_000_000
 """Rows times trees. Past it, the regression learns from the latest rows only."""

@@ -5,7 +5,7 @@ from torch import nn
 
 from models.linear import FirstOrder
 from models.ranking.network import Network
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class Lr(FirstOrder, Network):

@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid
 
 from models.linear import FirstOrder, Linear
 from models.ranking.network import Network
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class LsPlm(FirstOrder, Network):

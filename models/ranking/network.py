@@ -18,7 +18,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from models.devices import chosen, working_on
 from models.layers import Fields, Vectors, mlp
 from models.ranking import Ranker, Space, Task
-from models.runtime import CHUNK, Encoder, Inputs
+from models.runtime.arrays import CHUNK
+from models.runtime.encoder import Encoder, Inputs
 from models.trainer import Embeds, Trainer, initialise
 
 Weights = dict[str, Tensor]

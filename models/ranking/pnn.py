@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from models.layers import Vectors
 from models.ranking.network import Deep
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 
 
 class Pnn(Deep):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from models.linear import Crosses
 from models.ranking.lr import Lr
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 from models.tables import FtrlTable
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from models.layers import Flat
 from models.linear import Crosses, FirstOrder, Linear, Tables
 from models.ranking.network import Deep
-from models.runtime import Encoder
+from models.runtime.encoder import Encoder
 from models.tables import Table
 from recmill.errors import InputError
 from recmill.options import suggest

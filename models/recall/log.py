@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from embeddings.sides import side_pairs
 from embeddings.snapshot import Snapshot
-from models.runtime import DAY
+from recmill.days import DAY
 from recmill.limits import MAX_HISTORY
 
 FAINTEST = 1e-3

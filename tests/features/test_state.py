@@ -10,7 +10,7 @@ import pytest
 
 from jobs import features, graph, state
 from models.logistic import fit_logistic
-from models.runtime import State
+from models.runtime.state import State
 from tests.helpers import jan, project
 
 ITEMS = "id,tags,v\ni0,x|y,1 0\ni1,y,0 1\ni2,,3 3\n"

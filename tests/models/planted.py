@@ -9,7 +9,8 @@ from scipy.special import expit
 from models import fitting
 from models.encoding import fit_encoder
 from models.ranking import RANKERS, Task
-from models.runtime import Model, with_histories
+from models.runtime.model import Model
+from models.runtime.state import with_histories
 from recmill.config import Config
 
 

@@ -13,7 +13,7 @@ from models.recall import CHANNELS, EMBEDDING
 from models.recall.ease import weights
 from models.recall.log import MAX_HISTORY, Log
 from models.recall.mf import descend
-from models.runtime import DAY
+from recmill.days import DAY
 
 PATHS = CHANNELS | {"embedding": EMBEDDING}
 VARIANTS = [

@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 
 from models.encoding import fit_encoder
-from models.runtime import EMPTY, OTHER, similarities, with_histories
+from models.runtime.encoder import EMPTY, OTHER
+from models.runtime.state import similarities, with_histories
 from recmill.config import Numeric
 
 

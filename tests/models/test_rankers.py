@@ -13,7 +13,7 @@ from models.layers import field_starts
 from models.logistic import fit_platt
 from models.ranking import RANKERS
 from models.ranking.network import export, log_odds
-from models.runtime import load_weights
+from models.runtime.model import load_weights
 from recmill import metrics
 from recmill.errors import InputError, Skip
 from tests.models.planted import fitted, planted, ranker, task_of, with_history

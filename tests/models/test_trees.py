@@ -4,7 +4,8 @@ import lightgbm
 import numpy as np
 import pytest
 
-from models.runtime import CHUNK, Trees
+from models.runtime.arrays import CHUNK
+from models.runtime.trees import Trees
 
 
 def rows(size, rng, gaps):
