@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from threading import Lock
+from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -16,8 +16,7 @@ CHUNK = 16_384
 """Rows scored at a time, which bounds memory."""
 BLOCK = 256
 """Rows that a thread puts through a model at a time: few enough to stay in its cache."""
-INDEXING = Lock()
-"""pandas builds an index's table when it is first used, which two threads must not do at once."""
+
 Floats = NDArray[np.float32]
 
 
@@ -31,24 +30,35 @@ def plain(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
-def as_index(column: pa.Array | pa.ChunkedArray) -> pd.Index:
-    return pd.Index(column.to_numpy(zero_copy_only=False), dtype=object)
+class Index:
+    """Distinct strings, among which others are looked up."""
+
+    def __init__(self, values: pa.Array | pa.ChunkedArray) -> None:
+        self.values = flat(values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def hashed(self) -> dict[str, int]:
+        return dict(zip(self.values.to_numpy(False), range(len(self)), strict=True))
 
 
-def find(index: pd.Index, values: NDArray) -> NDArray[np.intp]:
-    with INDEXING:
-        return np.asarray(index.get_indexer(pd.Index(values, dtype=values.dtype)))
-
-
-def places(index: pd.Index, column: pa.Array | pa.ChunkedArray) -> NDArray[np.intp]:
+def places(index: Index, column: pa.Array | pa.ChunkedArray) -> NDArray[np.intp]:
     """Where each value is in `index`, or -1. A null is looked up as the empty string."""
     if isinstance(column := flat(column), pa.DictionaryArray):
-        return np.asarray(places(index, column.dictionary)[column.indices.to_numpy()])
-    coded = (column.fill_null("") if column.null_count else column).dictionary_encode()
-    return find(index, coded.dictionary.to_numpy(False))[coded.indices.to_numpy()]
+        return places(index, column.dictionary).take(column.indices.to_numpy())
+    column = column.fill_null("") if column.null_count else column
+    # Arrow hashes the whole index at each call. A dict lasts, but is slower to ask.
+    if len(index) < 2000 + 2 * len(column):
+        found = pc.index_in(column, index.values)
+        return np.asarray((found.fill_null(-1) if found.null_count else found).to_numpy(), np.intp)
+    coded = column.dictionary_encode()
+    distinct = map(index.hashed.get, coded.dictionary.to_numpy(False), repeat(-1))
+    return np.fromiter(distinct, np.intp).take(coded.indices.to_numpy())
 
 
-def slots(index: pd.Index, column: pa.Array | pa.ChunkedArray, width: int = 0) -> NDArray[np.intp]:
+def slots(index: Index, column: pa.Array | pa.ChunkedArray, width: int = 0) -> NDArray[np.intp]:
     """`places` as (rows, slots), for a column of values or of lists. An unused slot holds -2."""
     if isinstance(column := flat(column), pa.DictionaryArray):
         return np.asarray(slots(index, column.dictionary, width).take(column.indices.to_numpy(), 0))
@@ -70,12 +80,12 @@ def as_matrix(column: pa.Array | pa.ChunkedArray) -> Floats:
 
 
 def logit(p: NDArray) -> NDArray:
-    p = np.clip(p, 1e-6, 1 - 1e-6)
+    p = np.minimum(np.maximum(p, 1e-6), 1 - 1e-6)  # np.clip takes longer to start.
     return np.log(p / (1 - p))
 
 
 def sigmoid(x: NDArray) -> NDArray:
-    return 1 / (1 + np.exp(-np.clip(x, -30, 30)))
+    return 1 / (1 + np.exp(-np.minimum(np.maximum(x, -30), 30)))
 
 
 def in_order(work: Callable[[Any], Any], parts: list) -> Iterator:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from models.runtime.arrays import Floats, as_index, slots
+from models.runtime.arrays import Floats, Index, slots
 
 EMPTY, OTHER = 0, 1
 """The ids of an unused slot of a multi-valued field, and of a rare or unseen value."""
@@ -48,11 +48,12 @@ class Encoder:
             np.array([n[k] for n in self.numbers], np.float32) for k in ("mean", "scale")
         )
         self.values = {
-            field["name"]: as_index(vocabulary.filter(pc.field("field") == field["name"])["value"])
+            field["name"]: Index(vocabulary.filter(pc.field("field") == field["name"])["value"])
             for field in self.fields
         }
 
     def encode(self, features: pa.Table) -> Inputs:
+        """`dense` is laid out by column."""
         # The spare columns keep rows from being a power of two apart, where they evict each other.
         dense = np.empty((len(self.numbers), len(features) + 16), np.float32)[:, :-16]
         for row, number, mean, scale in zip(
@@ -74,7 +75,7 @@ class Encoder:
         if self.history["length"]:
             steps = [self._steps(name, features) for name in self.history["fields"]]
             ids.append(np.stack(steps, 2).reshape(len(features), len(steps) * steps[0].shape[1]))
-        return Inputs(np.ascontiguousarray(dense.T), np.hstack(ids, dtype=np.int32))
+        return Inputs(dense.T, np.hstack(ids, dtype=np.int32))
 
     def _steps(self, name: str, features: pa.Table) -> NDArray[np.int32]:
         length = self.history["length"]
@@ -93,7 +94,10 @@ class Encoder:
             yield field, slice(start, start := start + field["slots"])
 
     def for_trees(self, inputs: Inputs) -> tuple[Floats, list[int]]:
-        """One matrix, and its categorical columns. Multi-valued fields are multi-hot."""
+        """One matrix, and its categorical columns. Multi-valued fields are multi-hot.
+
+        It is laid out as `dense` is, which saves a transpose.
+        """
         single, hot = [], []
         for field, span in self.spans():
             if "edges" in field or field["name"] in ("user", "item", "hour"):
@@ -105,4 +109,7 @@ class Encoder:
                 present = np.zeros((len(ids), min(field["size"], TREE_VALUES + 2)), bool)
                 np.put_along_axis(present, ids, True, axis=1)
                 hot.append(present[:, OTHER:])
-        return np.hstack([*single, *hot, inputs.dense], dtype=np.float32), list(range(len(single)))
+        parts = [*single, *hot, inputs.dense]
+        shape = len(inputs.ids), sum(part.shape[1] for part in parts)
+        matrix = np.empty_like(inputs.dense, np.float32, shape=shape)
+        return np.concatenate(parts, 1, matrix), list(range(len(single)))

@@ -96,9 +96,9 @@ class Ranker(PythonModel):
             frame = frame.explode(
                 [name for name in frame if np.ndim(frame[name].iloc[0])] or "user"
             )
-        if frame[["user", "item"]].isna().any(axis=None):
-            raise ValueError("every row needs a user and an item")
         rows = {name: pa.array(frame[name], pa.string()) for name in ("user", "item")}
+        if any(ids.null_count for ids in rows.values()):
+            raise ValueError("every row needs a user and an item")
         if "time" in frame:
             rows["time"] = _microseconds(frame["time"], schema["timezone"], self._noon)
         for name in self.model.about["context"]:

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from models.runtime.arrays import as_index, find, flat, places
+from models.runtime.arrays import Index, flat, places
+
+INDEXING = Lock()
+"""pandas builds an index's table when it is first used, which two threads must not do at once."""
 
 
 class Ranks:
@@ -23,12 +27,12 @@ class Ranks:
     def __init__(self, folder: Path) -> None:
         table = pq.read_table(folder / "candidates.parquet", read_dictionary=["user", "item"])
         user, item = (flat(table[side].unify_dictionaries()) for side in ("user", "item"))
-        self.users, self.items = as_index(user.dictionary), as_index(item.dictionary)
+        self.users, self.items = Index(user.dictionary), Index(item.dictionary)
         self.pairs = pd.Index(self._pair(user.indices.to_numpy(), item.indices.to_numpy()))
         self.ranks = {n: np.pad(table[n].to_numpy(), (0, 1)) for n in table.column_names[2:]}
 
         table = pq.read_table(folder / "items.parquet")
-        self.known = as_index(table["item"])
+        self.known = Index(table["item"])
         age, *counts = (np.pad(column.to_numpy(), (0, 1)) for column in table.columns[1:])
         shares = {
             window: np.log((count + 1) / (count.sum() + 1) * count.size)
@@ -50,7 +54,8 @@ class Ranks:
             pairs = self._pair(
                 places(self.users, columns["user"]), places(self.items, columns["item"])
             )
-            place = find(self.pairs, pairs)
+            with INDEXING:
+                place = self.pairs.get_indexer(pd.Index(pairs))
             ranks = {name: values[place] for name, values in self.ranks.items()}
         item = places(self.known, columns["item"])
         return {name: values[item] for name, values in self.of_items.items()} | {

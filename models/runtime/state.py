@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from models.runtime.arrays import Floats, as_index, as_matrix, flat, places, plain
+from models.runtime.arrays import Floats, Index, as_matrix, flat, places, plain
 from models.runtime.counts import Counts
 from models.runtime.ranks import Ranks
 
@@ -63,11 +63,14 @@ class State(Counts):
         }
         for name in self.schema["embeddings"]:
             table = pq.read_table(folder / "embeddings" / f"{name}.parquet")
-            spaces[name] = as_index(table["item"]), as_matrix(table["vector"])
-        self.items = self.values["item"].append([ids for ids, _ in spaces.values()]).unique()
+            spaces[name] = Index(table["item"]), as_matrix(table["vector"])
+        self.items = self.values["item"]
         """The rows of every space. They begin with the counts' items, as histories number them."""
+        for ids, _ in spaces.values():
+            new = ids.values.filter(places(self.items, ids.values) < 0)
+            self.items = Index(pa.concat_arrays([self.items.values, new.cast(pa.string())]))
         self.spaces = {
-            name: np.nan_to_num(unit(vectors))[np.append(ids.get_indexer(self.items), -1)]
+            name: np.nan_to_num(unit(vectors))[np.append(places(ids, self.items.values), -1)]
             for name, (ids, vectors) in spaces.items()
         }
 
@@ -80,7 +83,7 @@ class State(Counts):
     @cached_property
     def _described(self) -> dict[str, pa.Array]:
         """The id and categories of each item that a history can hold. Of several, the first."""
-        found = {"item": pa.array(self.values["item"], pa.string())}
+        found = {"item": self.values["item"].values}
         columns = self.attributes("item", found["item"]) if "item" in self.tables else {}
         for name, column in columns.items():
             if name in self.schema["multi"]:
@@ -122,19 +125,19 @@ class State(Counts):
             for kind, cosine in similarities(vectors, history, user, item).items():
                 numbers[f"{kind} similarity in {name}"] = cosine
 
-        local = pd.to_datetime(columns["time"].to_numpy(), unit="us", utc=True)
+        local = pd.DatetimeIndex(columns["time"].to_numpy().astype("datetime64[us]"), tz="UTC")
         local = local.tz_convert(schema["timezone"])
-        numbers["hour of day"] = local.hour
+        numbers["hour of day"] = hour = local.hour.to_numpy()
         numbers["weekend"] = local.weekday >= 5
         names = ["user", "item", *schema["categorical"], *schema["multi"]]
-        categories = {"hour": pa.DictionaryArray.from_arrays(local.hour.to_numpy(), HOURS)}
+        categories = {"hour": pa.DictionaryArray.from_arrays(hour, HOURS)}
         categories |= {name: columns[name] for name in names}
         categories = {name: own if coded else plain(own) for name, own in categories.items()}
         return pa.table({n: np.asarray(v, np.float32) for n, v in numbers.items()} | categories)
 
     def on_offer(self) -> pa.Array:
         """The items with an event in the longest window, sorted: those known to be on offer."""
-        return pa.array(self.values["item"], pa.string()).sort()
+        return self.values["item"].values.sort()
 
 
 def with_histories(features: pa.Table, histories: pa.Table) -> pa.Table:

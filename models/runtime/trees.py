@@ -10,19 +10,20 @@ from numpy.typing import NDArray
 from models.runtime.arrays import BLOCK, CHUNK, Floats
 
 
-def _sweep(matrix: Floats, nodes: Any, leaves: NDArray, starts: NDArray, out: NDArray) -> None:
+def _sweep(columns: Floats, nodes: Any, leaves: NDArray, starts: NDArray, out: NDArray) -> None:
     """Each node in turn moves on those rows of a block that are at it.
 
     That is more work than following a row's path, but has no branches, so it takes many rows at
     once. Nodes come after their parents, and a leaf n is written as ~n.
     """
     features, limits, categories, if_missing, lefts, rights = nodes
-    block, at = np.empty((matrix.shape[1], BLOCK + 16), np.float32), np.empty(BLOCK, np.int32)
-    for first in range(0, len(matrix), BLOCK):
+    block, at = np.empty((len(columns), BLOCK + 16), np.float32), np.empty(BLOCK, np.int32)
+    for first in range(0, out.size, BLOCK):
         sums = out[first : first + BLOCK]
-        for row in range(sums.size):
-            for column in range(len(block)):
-                block[column, row] = matrix[first + row, column]
+        for column in range(len(block)):
+            values = columns[column, first : first + BLOCK]
+            for row in range(sums.size):
+                block[column, row] = values[row]
         for tree in range(len(leaves)):
             at[:] = 0 if starts[tree + 1] > starts[tree] else -1
             for n in range(starts[tree], starts[tree + 1]):
@@ -32,18 +33,21 @@ def _sweep(matrix: Floats, nodes: Any, leaves: NDArray, starts: NDArray, out: ND
                     limits[n],
                     categories[n],
                 )
-                left, right, missing = lefts[n], rights[n], if_missing[n]
+                # Moves are flips of bits. `to if here else at[row]` compiles to a masked store,
+                # which is very slow on some processors.
+                left, right = np.int32(lefts[n] ^ node), np.int32(rights[n] ^ node)
+                missing, stay = np.int32(if_missing[n] ^ node), np.int32(0)
                 if known:
                     for row in range(sums.size):
                         x = block[column, row]
                         shift = np.int32(x if (x > -1) & (x < 63) else np.float32(63))
-                        to = left if (known >> shift) & 1 else right
-                        at[row] = to if at[row] == node else at[row]
+                        move = left if (known >> shift) & 1 else right
+                        at[row] ^= move if at[row] == node else stay
                 else:
                     for row in range(sums.size):
                         x = block[column, row]
-                        to = left if x <= limit else right if x > limit else missing
-                        at[row] = to if at[row] == node else at[row]
+                        move = left if x <= limit else right if x > limit else missing
+                        at[row] ^= move if at[row] == node else stay
             for row in range(sums.size):
                 sums[row] += leaves[tree, np.uint32(~at[row])]
 
@@ -96,7 +100,7 @@ class Trees:
             return np.asarray(
                 self.booster.predict(matrix, raw_score=True, num_threads=self.threads)
             )
-        _compiled()(matrix, *self._tables, out := np.zeros(len(matrix)))
+        _compiled()(np.ascontiguousarray(matrix.T), *self._tables, out := np.zeros(len(matrix)))
         return out
 
 

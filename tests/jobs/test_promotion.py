@@ -120,7 +120,7 @@ def test_a_growing_item_table_retrains_no_snapshot(folder, caplog):
         run_day(folder, jan(8))
     assert not [m for m in caplog.messages if m.startswith(("Training eges", "Building the state"))]
     model = mlflow.pyfunc.load_model("models:/shop-ranker@champion").unwrap_python_model()
-    assert model.state.spaces["eges"][model.state.items.get_loc("launched")].any()
+    assert model.state.spaces["eges"][model.state.items.values.index("launched").as_py()].any()
 
 
 def test_a_change_of_state_makes_the_champion_incomparable(folder):

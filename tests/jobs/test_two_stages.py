@@ -102,7 +102,7 @@ def test_the_future_changes_no_list_and_the_champion_is_compared_by_ndcg(folder,
 
     def ranked():
         model = mlflow.pyfunc.load_model("models:/shop-ranker@champion").unwrap_python_model()
-        return set(model.state.ranks.users)
+        return set(model.state.ranks.users.values.to_pylist())
 
     assert len(ranked()) == 700
     forget.forget(reopen(tmp_path), [user := min(ranked())])

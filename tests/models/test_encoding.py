@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 
 from models.encoding import fit_encoder
+from models.runtime.arrays import Index, places
 from models.runtime.encoder import EMPTY, OTHER
 from models.runtime.state import similarities, with_histories
 from recmill.config import Numeric
@@ -73,3 +74,13 @@ def test_the_parts_of_a_day_share_its_histories():
     parts = [with_histories(pa.table({"user": ["b"]}), histories) for _ in range(20)]
     assert pa.total_allocated_bytes() - before < histories.nbytes
     assert parts[-1]["history:item"].to_pylist() == [["y"]]
+
+
+@pytest.mark.parametrize("size", [0, 5, 50_000])
+@pytest.mark.parametrize("coded", [False, True])
+def test_places_are_the_same_in_a_small_index_and_a_large_one(size, coded):
+    known = [*(f"é{n}" for n in range(size)), ""]
+    asked = [f"é{n}" for n in np.random.default_rng(0).integers(2 * size + 1, size=60)] + [None]
+    column = pa.array(asked).dictionary_encode("encode") if coded else pa.array(asked)
+    expected = [known.index(v or "") if (v or "") in known else -1 for v in asked]
+    assert places(Index(pa.array(known)), column).tolist() == expected

@@ -165,7 +165,9 @@ def test_fields_of_every_kind_and_the_pairs_of_poly2():
 
     def mean(name, values):
         found = [
-            layer.fields.table.weight[starts[name] + 2 + encoder.values[name].get_loc(v)]
+            layer.fields.table.weight[
+                starts[name] + 2 + encoder.values[name].values.index(v).as_py()
+            ]
             for v in values
         ]
         return sum(found, torch.zeros(16)) / max(len(found), 1)

@@ -13,6 +13,7 @@ from models.layers import field_starts
 from models.logistic import fit_platt
 from models.ranking import RANKERS
 from models.ranking.network import export, log_odds
+from models.runtime.arrays import places
 from models.runtime.model import load_weights
 from recmill import metrics
 from recmill.errors import InputError, Skip
@@ -76,7 +77,8 @@ def test_a_warm_start_goes_on_from_its_parent_and_moves_no_id(name, tmp_path):
     later = TRAIN[-200:]
     later = later.set_column(later.column_names.index("item"), "item", [["a first", "3"] * 100])
     child = fitted(brief(name), tmp_path / "b", later, tmp_path / "a", warm_start="sunday")
-    assert list(child.encoder.values["item"]) == [*parent.encoder.values["item"], "a first"]
+    before, after = (m.encoder.values["item"].values.to_pylist() for m in (parent, child))
+    assert after == [*before, "a first"]
     assert np.corrcoef(child.score(TEST), parent.score(TEST))[0, 1] > 0.95
 
 
@@ -173,7 +175,7 @@ def test_the_item_table_starts_from_an_embedding(name, freeze):
     snapshot = Snapshot(pa.array([*map(str, range(18)), "not in the log"]), vectors)
     network, _ = brief(name, freeze=freeze).train(replace(TASK, snapshot=snapshot))
     [table] = [w for key, w in network.state_dict().items() if key.endswith("fields.table.weight")]
-    rows = TASK.encoder.values["item"].get_indexer(snapshot.items[:18].to_pylist())
+    rows = places(TASK.encoder.values["item"], snapshot.items[:18])
     kept = table[field_starts(TASK.encoder)[0]["item"] + 2 + rows, :3].numpy()
     centred = vectors[:18] - vectors[:18].mean(0)
     assert (
