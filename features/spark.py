@@ -27,13 +27,16 @@ SMALL_LOG = 20_000_000
 
 def _tuning(config: Config) -> str:
     """Java's optimising compiler costs a small log more time than it saves. After a large one,
-    Java should hand its memory back for training."""
+    Java should hand its memory back for training, which takes a full collection once it is idle."""
     with suppress(NoFiles):
         if (
             not SparkSession.getActiveSession()
             and sum(file.stat().st_size for file in list_files(config.events)) > SMALL_LOG
         ):
-            return "-XX:+UseG1GC -XX:G1PeriodicGCInterval=5000 -XX:MaxHeapFreeRatio=50"
+            return (
+                "-XX:+UseG1GC -XX:G1PeriodicGCInterval=5000 -XX:-G1PeriodicGCInvokesConcurrent"
+                " -XX:MaxHeapFreeRatio=50"
+            )
     return "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"
 
 

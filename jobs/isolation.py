@@ -55,5 +55,12 @@ def workers() -> Iterator[None]:
 
 
 def isolated(name: str, function: Callable[..., Result], *args: Any) -> Result:
-    pools = _workers.get()
-    return function(*args) if pools is None else pools[name].submit(function, *args).result()
+    """Whichever process waits, the caller or the worker, holds no memory that it has freed."""
+    from recmill.memory import hand_back  # Not at the top: `tune_libraries` goes before Arrow.
+
+    if (pools := _workers.get()) is None:
+        return function(*args)
+    hand_back()
+    result = pools[name].submit(function, *args).result()
+    pools[name].submit(hand_back).result()
+    return result

@@ -19,6 +19,7 @@ from models.runtime.formats import MODEL_FORMAT
 from models.runtime.model import Model, load_weights
 from recmill.config import Config
 from recmill.errors import Skip
+from recmill.memory import hand_back
 from recmill.schema import Schema, numerics
 
 BOOKKEEPING = ["time", "label", "learn", "wanted", "weight"]
@@ -113,7 +114,7 @@ def fit(
     )
     usual = usual_values(train.select(Schema.of(config).context))
     del rows, features, train  # They take more memory than all that training adds.
-    pa.default_memory_pool().release_unused()
+    hand_back()
     facts = ranker.fit(task, folder)
 
     # Calibrate the exported weights, which are the ones that will score.
