@@ -30,7 +30,7 @@ from recmill.steps import DAILY, WEEKLY, Step
 DAY = date(2024, 1, 30)
 SIZES = "100_000,100_000:365,1_000_000,10_000_000,30_000_000"
 """Each may have the days of the whole log after a colon."""
-REPEATED_UP_TO = 1_000_000
+REPEATED_UP_TO = 10_000_000
 """Up to this size, the day is also run by `recmill run` and by the DAG."""
 BRIEF: list[Mapping[str, object]] = [
     {"model": "item2vec", "epochs": 1},
